@@ -1,0 +1,91 @@
+"""What a channel is. It translates, sends, and raises when it can't; access, pacing and retries are the caller's."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from channels.errors import Undeliverable
+from channels.messages import Address, Attachment, Cue, Incoming, Outgoing
+
+if TYPE_CHECKING:
+    from aiohttp import web
+
+# Returns once the messages are on disk. A channel acknowledges them to its platform only after that.
+Receive = Callable[[Sequence[Incoming]], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Rate:
+    """At most `count` requests in any `seconds`, among all the requests that name this `bucket`."""
+
+    bucket: str
+    count: int
+    seconds: float
+
+
+class Channel(ABC):
+    name: ClassVar[str]
+    command_prefix: ClassVar[str] = "/"  # how people type a command here
+    threads_under_messages: ClassVar[bool] = False  # whether a message's id can be used as `Address.thread`
+
+    def routes(self) -> "list[web.RouteDef]":
+        """What the gateway's web server should serve. It listens only after `start`."""
+        return []
+
+    @abstractmethod
+    async def check(self) -> str:
+        """Tests the credentials without taking any message, and says who the bot is."""
+
+    @abstractmethod
+    async def start(self, receive: Receive, commands: dict[str, str]) -> None:
+        """Begins to receive in the background. `commands` holds each command's name and one-line help.
+
+        Raises Misconfigured for refused credentials. A platform that is merely down is retried in the background.
+        """
+
+    @abstractmethod
+    async def stop(self) -> None:
+        """Stops receiving and closes every connection. Safe to call without `start`."""
+
+    def problem(self) -> str | None:
+        """Why messages are not arriving, if they aren't."""
+        return None
+
+    def serves(self, address: Address) -> bool:
+        """Whether this process is the one that can deliver to `address`."""
+        return True
+
+    def rates(self, address: Address, *, editing: bool) -> Sequence[Rate]:
+        """The limits that one send or edit counts against."""
+        return ()
+
+    def split(self, message: Outgoing) -> list[Outgoing]:
+        """Cuts a message into pieces that take one `send` each: texts first, buttons on the last text, then files.
+
+        The same message always gives the same pieces, so a delivery can resume in the middle.
+        """
+        return [message]
+
+    @abstractmethod
+    async def send(self, address: Address, piece: Outgoing) -> str | None:
+        """Posts one piece and returns its id, or None if it can't be edited later."""
+
+    @abstractmethod
+    async def edit(self, address: Address, message_id: str, piece: Outgoing) -> None:
+        """Replaces a message's text and buttons."""
+
+    async def cue(self, about: Incoming, cue: Cue) -> bool:
+        """Shows a passing response, and says whether it could. Never raises a ChannelError."""
+        return False
+
+    async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
+        raise Undeliverable(f"{self.name} carries no files")
+
+    async def vouches_for(self, person: str) -> bool:
+        """Whether the person is in a workspace or user group that this channel's settings admit as a whole."""
+        return False
+
+    async def name_of(self, person: str) -> str:
+        """A person's display name, for platforms whose messages don't carry one."""
+        return ""

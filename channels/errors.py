@@ -1,0 +1,41 @@
+"""A platform's failures, named for what the caller does next. Their text never holds a secret."""
+
+
+class ChannelError(Exception):
+    pass
+
+
+class Misconfigured(ChannelError):
+    """A person has to change a token or a setting. The text says which."""
+
+
+class Unavailable(ChannelError):
+    """Try again later: the network or the platform is down."""
+
+
+class RateLimited(ChannelError):
+    """Send nothing to this chat for `retry_after` seconds."""
+
+    def __init__(self, retry_after: float) -> None:
+        super().__init__(f"rate limited for {retry_after:g} s")
+        self.retry_after = retry_after
+
+
+class ChatMoved(ChannelError):
+    """Use the chat's new id from now on."""
+
+    def __init__(self, chat: str) -> None:
+        super().__init__(f"the chat is now {chat}")
+        self.chat = chat
+
+
+class MessageGone(ChannelError):
+    """The message can no longer be edited: send a new one."""
+
+
+class Undeliverable(ChannelError):
+    """Trying again won't help: the bot is blocked, the chat is gone, or no form of the message is accepted."""
+
+
+class TooLarge(ChannelError):
+    """The file is over the caller's or the platform's limit."""

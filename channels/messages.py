@@ -1,0 +1,142 @@
+"""The whole vocabulary between a chat platform and the rest of Purser."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Address(Value):
+    """Where a conversation takes place. A person's id in `chat` means their private chat."""
+
+    channel: str
+    chat: str
+    thread: str | None = None
+    # Only the channel reads this: another way to the same person, for when the chat can't be posted to.
+    detour: str | None = None
+
+    @property
+    def chat_key(self) -> str:
+        return f"{self.channel}:{self.chat}"
+
+    @property
+    def key(self) -> str:
+        return f"{self.chat_key}:{self.thread or ''}"
+
+
+class Sender(Value):
+    id: str
+    name: str = ""
+
+
+class Attachment(Value):
+    """A file on the platform. `Channel.download` turns `reference` into bytes."""
+
+    name: str
+    reference: str
+    media_type: str = ""
+    size: int | None = None
+    voice_seconds: float | None = None  # set for a voice note
+
+
+class Quoted(Value):
+    """The message that an incoming one replies to."""
+
+    message_id: str
+    text: str = ""
+    files: tuple[Attachment, ...] = ()
+
+
+class Text(Value):
+    kind: Literal["text"] = "text"
+    text: str  # without the mention of the bot; empty where there are only files
+
+
+class Command(Value):
+    kind: Literal["command"] = "command"
+    name: str  # in lower case, without a slash; not necessarily one that exists
+    argument: str = ""
+
+
+class Press(Value):
+    kind: Literal["press"] = "press"
+    payload: str  # as the client sent it: it need not match any button
+
+
+class HomeOpened(Value):
+    kind: Literal["home_opened"] = "home_opened"
+
+
+class Attention(StrEnum):
+    DIRECT = "direct"  # a private message, a command, a mention, a press or a reply to the bot
+    THREAD = "thread"  # meant for the bot only if the bot is already part of this thread
+    NONE = "none"  # meant for the bot only as the rest of an album or of a split text that was
+
+
+class Incoming(Value):
+    key: str  # the same for every delivery of one thing, and unique within the channel
+    address: Address
+    sender: Sender
+    content: Annotated[Text | Command | Press | HomeOpened, Field(discriminator="kind")]
+    private: bool
+    sent_at: float
+    attention: Attention = Attention.DIRECT
+    message_id: str | None = None  # for a press, the message that holds the button
+    files: tuple[Attachment, ...] = ()
+    quoted: Quoted | None = None
+    album: str | None = None  # shared by the messages of one album
+    may_continue: bool = False  # so long that the client may have split it
+    # Only the channel reads this: what it needs to answer with a Toast or a Form.
+    token: str | None = None
+
+
+class Button(Value):
+    label: str
+    payload: str = Field(min_length=1, max_length=64, pattern=r"^[ -~]+$")
+    style: Literal["plain", "primary", "danger"] = "plain"
+
+
+class File(Value):
+    name: str
+    path: Path
+
+
+class Outgoing(Value):
+    markdown: str = ""
+    buttons: tuple[Button, ...] = ()
+    files: tuple[File, ...] = ()
+    title: str = ""  # a subject line, for channels that have one
+    quiet: bool = False  # progress: no sound where the platform can leave it out
+
+
+class Typing(Value):
+    """The message was taken, and a reply is on its way."""
+
+
+class Toast(Value):
+    """A short word to the sender alone. With no text, it only tells the client that a press has arrived."""
+
+    text: str = ""
+
+
+class Form(Value):
+    """Asks the sender for one text, which comes back as the argument of `command`."""
+
+    command: str
+    title: str
+    label: str
+
+
+class Home(Value):
+    """The sender's own page in the app."""
+
+    markdown: str
+
+
+# Passing responses to an Incoming. They are not stored, and losing one loses nothing.
+Cue = Typing | Toast | Form | Home

@@ -1,0 +1,26 @@
+"""What every channel's section of the config has."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+
+def _as_ids(value: Any) -> Any:
+    """People write ids as numbers or strings, and sometimes leave out the brackets."""
+    if isinstance(value, str):
+        value = value.replace(",", " ").split()
+    values = value if isinstance(value, list | tuple) else [value]
+    return tuple(str(item).strip() if type(item) in (int, str) else item for item in values)
+
+
+Ids = Annotated[tuple[str, ...], BeforeValidator(_as_ids)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, str_strip_whitespace=True)
+
+
+class ChannelSettings(Section):
+    admins: Ids = ()
+    allow: Ids = ()
+    allow_chats: Ids = ()  # everyone may use the bot inside these chats

@@ -1,0 +1,73 @@
+"""The interface of a tool. The agent loop validates arguments, asks for consent, keeps the deadline and the journal."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+from pydantic import BaseModel
+
+from engine.values import Settings
+
+Args = TypeVar("Args", bound=BaseModel)
+
+
+class ToolError(Exception):
+    """The call failed. The text goes back to the model, so it says what to do differently."""
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    images: tuple[str, ...] = ()  # paths in the workspace, shown to models that see
+    deliver: tuple[str, ...] = ()  # paths in the workspace that go to the person with the answer
+    fetched: tuple[str, ...] = ()  # web addresses whose content this result holds
+
+
+class Fee(Protocol):
+    def waive(self) -> None:
+        """Says that the service certainly did not bill this use."""
+
+
+# Reserves a fee (its name, micro-dollars) in the ledger for the length of a `with` block, then settles it.
+Pay = Callable[[str, int], AbstractAsyncContextManager[Fee]]
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    workspace: Path  # exists, and belongs to one run or conversation; its `sources` folder must never change
+    pay: Pay
+    # Names the agent that is calling. Nodes run side by side, so state such as an open page is kept under it.
+    caller: str = ""
+    secrets: Mapping[str, str] = field(default_factory=dict)  # granted by the blueprint; masked in results
+    # Registers what to close when this job stops running in this process: at its end, a Stop or a wait.
+    on_close: Callable[[Callable[[], Awaitable[None]]], None] = lambda close: None
+
+
+class NoOptions(Settings):
+    pass
+
+
+class Tool(ABC, Generic[Args]):
+    name: str
+    description: str
+    arguments: type[Args]
+    read_only: bool = False  # changes nothing, so it fits every stage and is repeated after a crash
+    deadline: float = 60  # seconds; the call is cancelled after that
+    needs_vision: bool = False
+    # What a blueprint may set for this tool. An instance of it is passed to the constructor.
+    Options: ClassVar[type[Settings]] = NoOptions
+
+    def schema(self) -> dict[str, Any]:
+        """The JSON schema of the arguments, as the model sees it."""
+        return self.arguments.model_json_schema()
+
+    def risky(self, arguments: Args, context: ToolContext) -> bool:
+        """Whether `confirm = "risky"` asks before this call: true if it can act outside the workspace."""
+        return not self.read_only
+
+    @abstractmethod
+    async def run(self, arguments: Args, context: ToolContext) -> Result:
+        """Does the work, or raises ToolError. When cancelled, it leaves nothing running."""
