@@ -1,0 +1,130 @@
+"""Files by the names that a model gives them, never outside the workspace.
+
+A sandboxed command may change the workspace at any moment, so a path that `resolve` approved can be a link an instant
+later. Content therefore goes through `open_file`, `read_bytes` and `write_bytes`, which follow no link while opening.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from engine.tools.base import ToolError
+from engine.values import new_id
+
+SOURCES = "sources"
+SANDBOX_PATH = PurePosixPath("/workspace")  # where commands see the workspace
+
+# Without O_NONBLOCK, opening a FIFO waits for a writer for ever.
+_CAREFULLY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+
+def resolve(workspace: Path, name: str, *, writing: bool = False) -> Path:
+    """The real path of `name`, which need not exist."""
+    root = workspace.resolve()
+    given = PurePosixPath(name)
+    if given.is_relative_to(SANDBOX_PATH):
+        given = given.relative_to(SANDBOX_PATH)
+    try:
+        path = Path(os.path.realpath(root / given))
+    except (OSError, ValueError, RecursionError):
+        raise ToolError(f"{name!r} is not a usable file name.") from None
+    if not path.is_relative_to(root):
+        raise ToolError(f"{name} is outside the workspace. Use a path inside it.")
+    parts = path.relative_to(root).parts
+    # Case is ignored because macOS and Windows ignore it.
+    if writing and parts and parts[0].casefold() == SOURCES:
+        raise ToolError(f"{SOURCES}/ is read-only. Write to another folder.")
+    return path
+
+
+def relative_name(workspace: Path, name: str) -> str:
+    """The one spelling of `name` that results use, such as `out/chart.png`."""
+    return resolve(workspace, name).relative_to(workspace.resolve()).as_posix()
+
+
+@contextmanager
+def open_file(workspace: Path, name: str) -> Iterator[BinaryIO]:
+    """Opens a regular file for reading."""
+    path = resolve(workspace, name)
+    with _explained(name), _parent(workspace, path, create=False) as (folder, entry):
+        descriptor = os.open(entry, os.O_RDONLY | _CAREFULLY, dir_fd=folder)
+    try:
+        _require_regular(name, os.fstat(descriptor).st_mode)
+        with open(descriptor, "rb", closefd=False) as file:
+            yield file
+    finally:
+        os.close(descriptor)
+
+
+def read_bytes(workspace: Path, name: str, max_bytes: int) -> bytes:
+    """The whole file. One that is larger than `max_bytes` is an error."""
+    with open_file(workspace, name) as file:
+        if os.fstat(file.fileno()).st_size <= max_bytes:
+            data = file.read(max_bytes + 1)  # it may be growing
+            if len(data) <= max_bytes:
+                return data
+    raise ToolError(f"{name} is too large: the limit is {max_bytes:,} bytes.")
+
+
+def write_bytes(workspace: Path, name: str, data: bytes) -> None:
+    """Creates or replaces a file, and its folders. Readers see the old content or the new, never a part."""
+    path = resolve(workspace, name, writing=True)
+    with _explained(name), _parent(workspace, path, create=True) as (folder, entry):
+        mode = 0o666
+        with suppress(FileNotFoundError):
+            mode = os.stat(entry, dir_fd=folder, follow_symlinks=False).st_mode
+            _require_regular(name, mode)
+        draft = entry.with_name(f".draft-{new_id()}")
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _CAREFULLY, mode & 0o777, dir_fd=folder)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(data)
+            os.replace(draft, entry, src_dir_fd=folder, dst_dir_fd=folder)
+        except OSError:
+            os.unlink(draft, dir_fd=folder)
+            raise
+
+
+@contextmanager
+def _parent(workspace: Path, path: Path, *, create: bool) -> Iterator[tuple[int | None, Path]]:
+    """Yields a descriptor of the folder that holds `path`, reached without following links, and the name in it."""
+    root = workspace.resolve()
+    if path == root:
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if os.open not in os.supports_dir_fd:  # Windows
+        if create:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        yield None, path
+        return
+    as_folder = os.O_RDONLY | getattr(os, "O_DIRECTORY", 0) | _CAREFULLY
+    folder = os.open(root, as_folder)
+    try:
+        for part in path.parent.relative_to(root).parts:
+            if create:
+                with suppress(FileExistsError):
+                    os.mkdir(part, dir_fd=folder)
+            above, folder = folder, os.open(part, as_folder, dir_fd=folder)
+            os.close(above)
+        yield folder, Path(path.name)
+    finally:
+        os.close(folder)
+
+
+def _require_regular(name: str, mode: int) -> None:
+    if not stat.S_ISREG(mode):
+        raise ToolError(f"{name} is a folder." if stat.S_ISDIR(mode) else f"{name} is not a regular file.")
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    """Errors name the file as the model did, and never its place on the host."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise ToolError(f"{name} does not exist.") from None
+    except OSError as error:
+        raise ToolError(f"Can't use {name}: {error.strerror}.") from None
