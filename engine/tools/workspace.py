@@ -54,7 +54,7 @@ def open_file(workspace: Path, name: str) -> Iterator[BinaryIO]:
         descriptor = os.open(entry, os.O_RDONLY | _CAREFULLY, dir_fd=folder)
     try:
         _require_regular(name, os.fstat(descriptor).st_mode)
-        with open(descriptor, "rb", closefd=False) as file:
+        with os.fdopen(descriptor, "rb", closefd=False) as file:
             yield file
     finally:
         os.close(descriptor)
@@ -81,7 +81,7 @@ def write_bytes(workspace: Path, name: str, data: bytes) -> None:
         draft = entry.with_name(f".draft-{new_id()}")
         descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _CAREFULLY, mode & 0o777, dir_fd=folder)
         try:
-            with open(descriptor, "wb") as file:
+            with os.fdopen(descriptor, "wb") as file:
                 file.write(data)
             os.replace(draft, entry, src_dir_fd=folder, dst_dir_fd=folder)
         except OSError:
