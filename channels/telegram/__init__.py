@@ -1,0 +1,1 @@
+"""Telegram, through aiogram. Importing `settings` does not load aiogram, which takes seconds."""
