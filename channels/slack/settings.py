@@ -1,0 +1,79 @@
+"""The `[slack]` section of the config."""
+
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import SecretStr, ValidationInfo, field_validator, model_validator
+
+from channels.settings import ChannelSettings, Ids
+
+_BOT_TOKEN = "the Bot User OAuth Token (xoxb-…), under OAuth & Permissions"
+_APP_TOKEN = "an app-level token (xapp-…), under Basic Information"
+
+
+class SlackSettings(ChannelSettings):
+    bot_token: SecretStr
+    app_token: SecretStr | None = None  # Socket Mode; without it, HTTP
+    signing_secret: SecretStr | None = None
+    api_base: str = "https://slack.com/api/"
+    allow_workspace: bool = False
+    allow_groups: Ids = ()
+
+    @field_validator("bot_token", "app_token", "signing_secret", mode="before")
+    @classmethod
+    def _tidy(cls, value: Any, info: ValidationInfo) -> Any:
+        """A pasted token often brings a line break along, and an unset variable comes as an empty string."""
+        if not isinstance(value, str):
+            return value
+        return value.strip() or ("" if info.field_name == "bot_token" else None)
+
+    @field_validator("bot_token")
+    @classmethod
+    def _is_bot_token(cls, token: SecretStr) -> SecretStr:
+        if token.get_secret_value().startswith("xapp-"):
+            raise ValueError(f"this is an app-level token, which belongs in app_token; bot_token is {_BOT_TOKEN}")
+        if not _looks_like(token, "xoxb-"):
+            raise ValueError(f"expected {_BOT_TOKEN}")
+        return token
+
+    @field_validator("app_token")
+    @classmethod
+    def _is_app_token(cls, token: SecretStr | None) -> SecretStr | None:
+        if token and token.get_secret_value().startswith("xoxb-"):
+            raise ValueError(f"this is a bot token, which belongs in bot_token; app_token is {_APP_TOKEN}")
+        if token and not _looks_like(token, "xapp-"):
+            raise ValueError(f"expected {_APP_TOKEN}")
+        return token
+
+    @field_validator("signing_secret")
+    @classmethod
+    def _is_no_token(cls, secret: SecretStr | None) -> SecretStr | None:
+        if secret and secret.get_secret_value().startswith(("xoxb-", "xoxp-", "xapp-")):
+            raise ValueError("this is a token; the Signing Secret is under Basic Information, App Credentials")
+        return secret
+
+    @field_validator("api_base")
+    @classmethod
+    def _is_url(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("expected a URL such as https://slack.com/api/")
+        return url.rstrip("/") + "/"
+
+    @field_validator("allow_groups")
+    @classmethod
+    def _are_group_ids(cls, groups: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(group.startswith("S") and group.isalnum() and group.isupper() for group in groups):
+            raise ValueError("expected user group ids such as S0123ABCD (a group's menu has Copy group ID), not names")
+        return groups
+
+    @model_validator(mode="after")
+    def _can_receive(self) -> Self:
+        if not self.app_token and not self.signing_secret:
+            raise ValueError("set app_token (for Socket Mode) or signing_secret (for HTTP)")
+        return self
+
+
+def _looks_like(token: SecretStr, prefix: str) -> bool:
+    text = token.get_secret_value()
+    return text.startswith(prefix) and all("!" <= character <= "~" for character in text)
