@@ -1,0 +1,10 @@
+"""Markdown in, each platform's markup out. Raw HTML is text, and a single newline is a line break."""
+
+from channels.markdown.escaping import code_block, escape
+from channels.markdown.html import to_html, to_web_html
+from channels.markdown.mrkdwn import to_mrkdwn
+from channels.markdown.plain import to_plain
+from channels.markdown.splitting import split
+from channels.markdown.writing import to_safe_markdown
+
+__all__ = ["code_block", "escape", "split", "to_html", "to_mrkdwn", "to_plain", "to_safe_markdown", "to_web_html"]

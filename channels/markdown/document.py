@@ -1,0 +1,131 @@
+"""A document as a flat list of blocks, each knowing the quotes and list items around it, so that it is easy to cut."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from itertools import chain, groupby
+
+
+class Style(IntEnum):
+    STRIKE = 0
+    BOLD = 1
+    ITALIC = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Text that looks the same throughout. Code and links hold no newline."""
+
+    text: str
+    styles: frozenset[Style] = frozenset()
+    code: bool = False
+    href: str = ""
+
+    @property
+    def is_prose(self) -> bool:
+        return not (self.code or self.href)
+
+    def saying(self, text: str) -> "Span":
+        return Span(text, self.styles, self.code, self.href)
+
+
+Spans = tuple[Span, ...]
+Row = tuple[Spans, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Paragraph:
+    spans: Spans
+
+
+@dataclass(frozen=True, slots=True)
+class Heading:
+    spans: Spans
+    level: int
+
+
+@dataclass(frozen=True, slots=True)
+class Code:
+    spans: Spans  # without styles or links
+    language: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    header: Row
+    rows: tuple[Row, ...]
+    alignments: tuple[str, ...]  # "left", "center", "right" or ""
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    pass
+
+
+Leaf = Paragraph | Heading | Code | Table | Rule
+
+
+@dataclass(frozen=True, eq=False)
+class Quote:
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    number: int | None = None
+
+
+# Compared by identity: two blocks are in one list item when they hold the same Item.
+Container = Quote | Item
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    leaf: Leaf
+    containers: tuple[Container, ...] = ()
+
+
+def shared_depth(previous: Block | None, block: Block) -> int:
+    """How many of the block's containers were already open."""
+    return sum(a is b for a, b in zip(previous.containers, block.containers, strict=False)) if previous else 0
+
+
+def text_of(spans: Iterable[Span]) -> str:
+    return "".join(span.text for span in spans)
+
+
+def is_visible(text: str) -> bool:
+    return any(not char.isspace() and unicodedata.category(char) not in ("Cc", "Cf") for char in text)
+
+
+def shows_something(leaf: Leaf) -> bool:
+    if isinstance(leaf, Table):
+        return any(is_visible(text_of(cell)) for cell in chain(leaf.header, *leaf.rows))
+    return isinstance(leaf, Rule) or any(is_visible(span.text) for span in leaf.spans)
+
+
+def merged(spans: Iterable[Span]) -> Spans:
+    """Joins neighbours that look the same. Links stay apart."""
+    result: list[Span] = []
+    for (styles, code, href), run in groupby((s for s in spans if s.text), key=lambda s: (s.styles, s.code, s.href)):
+        if href:
+            result.extend(run)
+        else:
+            result.append(Span(text_of(run), styles, code))
+    return tuple(result)
+
+
+def lines_of(spans: Iterable[Span]) -> list[Spans]:
+    lines: list[list[Span]] = [[]]
+    for span in spans:
+        first, *rest = span.text.split("\n")
+        lines[-1].append(span.saying(first))
+        lines.extend([span.saying(text)] for text in rest)
+    return [merged(line) for line in lines]
+
+
+def without_link(span: Span) -> Spans:
+    """The span with its address spelled out, for where a link can't be shown."""
+    label = replace(span, href="")
+    return (label,) if span.href in ("", span.text, f"mailto:{span.text}") else (label, Span(f" ({span.href})"))

@@ -1,0 +1,86 @@
+"""CommonMark with tables and strikethrough, changed where the standard would hide text that a chat should show."""
+
+from functools import cache
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, paragraph, table
+from markdown_it.rules_block.table import escapedSplit, getLine
+from markdown_it.rules_inline import StateInline
+
+from channels.markdown.links import is_allowed
+
+# A quote is one level and a list two. markdown-it drops whatever lies deeper than 20.
+MAX_LEVEL = 14
+
+
+class _ChatMarkdown(MarkdownIt):
+    def validateLink(self, url: str) -> bool:  # noqa: N802
+        return is_allowed(url)
+
+    def normalizeLink(self, url: str) -> str:  # noqa: N802
+        return url
+
+    def normalizeLinkText(self, link: str) -> str:  # noqa: N802
+        return link
+
+
+@cache
+def grammar() -> MarkdownIt:
+    options = {"html": False, "breaks": True, "inline_definitions": True, "store_labels": True}
+    markdown = _ChatMarkdown("commonmark", options).enable(["table", "strikethrough"])
+    markdown.block.ruler.before("table", "too_deep", _too_deep)
+    markdown.block.ruler.at("table", _table_with_every_cell, {"alt": ["paragraph", "reference"]})
+    markdown.inline.ruler.after("text", "bare_address", _bare_address)
+    markdown.inline.ruler.before("emphasis", "arithmetic", _arithmetic)
+    return markdown
+
+
+def _too_deep(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    return state.level >= MAX_LEVEL and paragraph(state, start, end, silent)
+
+
+def _table_with_every_cell(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Cells beyond the header's count, mostly from a pipe inside code, go into the row's last cell."""
+    first_token = len(state.tokens)
+    if not table(state, start, end, silent):
+        return False
+    row = []
+    for token in state.tokens[first_token:]:
+        if token.type == "inline":
+            row.append(token)
+        elif token.type == "tr_close":
+            line = getLine(state, (row[0].map or [start])[0]).strip()
+            cells = escapedSplit(line.removeprefix("|"))
+            if any(cell.strip() for cell in cells[len(row) :]):
+                row[-1].content = "|".join(cells[len(row) - 1 : None if cells[-1] else -1]).strip()
+            row = []
+    return True
+
+
+def _bare_address(state: StateInline, silent: bool) -> bool:
+    """The underscores in https://example.com/__init__/x are not emphasis."""
+    source, end = state.src, state.pos
+    if not (source.startswith("://", end, state.posMax) and source.endswith(("http", "https"), 0, end)):
+        return False
+    while end < state.posMax and not (
+        source[end].isspace() or source[end] in "<>[]`*\\" or source.startswith(("~~", "&#", "&amp;", "&lt;"), end)
+    ):
+        end += 1
+    return _take_as_text(state, source[state.pos : end].rstrip("_.,:;!?)\"'"), silent)
+
+
+def _arithmetic(state: StateInline, silent: bool) -> bool:
+    """2*3*4 must not turn into 234."""
+    source, start = state.src, state.pos
+    if source[start] != "*" or start == 0 or not source[start - 1].isdigit():
+        return False
+    stars = "**" if source.startswith("**", start) else "*"
+    after = start + len(stars)
+    return after < state.posMax and source[after].isdigit() and _take_as_text(state, stars, silent)
+
+
+def _take_as_text(state: StateInline, text: str, silent: bool) -> bool:
+    if not silent:
+        state.push("text", "", 0).content = text
+    state.pos += len(text)
+    return True

@@ -1,0 +1,14 @@
+"""Text with no markup, for when a platform accepts nothing else."""
+
+from channels.markdown.layout import lay_out, spelled_out
+from channels.markdown.parsing import parse
+
+
+def to_plain(markdown: str) -> str:
+    """Links are spelled out. Nothing is escaped, so send the result where markup is not read."""
+    return lay_out(
+        parse(markdown),
+        line=spelled_out,
+        preformatted=lambda text, _language: text,
+        quoted=lambda text: "> " + text.replace("\n", "\n> "),
+    )

@@ -1,0 +1,130 @@
+"""Packs a document into pieces that each stand alone and fit a platform's limit."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from channels.markdown.cutting import cut, joined
+from channels.markdown.document import (
+    Block,
+    Container,
+    Heading,
+    Item,
+    Leaf,
+    Paragraph,
+    Quote,
+    Rule,
+    Span,
+    Table,
+    is_visible,
+    shared_depth,
+    shows_something,
+    text_of,
+)
+from channels.markdown.layout import RULE
+from channels.markdown.parsing import parse
+from channels.markdown.writing import write
+
+
+def split(markdown: str, limit: int, measure: Callable[[str], int] = len) -> list[str]:
+    """Markdown pieces with `measure(piece) <= limit`. A text that fits comes back unchanged, and a blank one as none.
+
+    A block, line, word or link is cut only if it is too long for a piece of its own.
+    Raises ValueError if the limit has no room for a single character.
+    """
+    if not is_visible(markdown):
+        return []
+    if measure(markdown) <= limit:
+        return [markdown]
+    return list(_Packer(parse(markdown), lambda piece: measure(piece) <= limit).pieces())
+
+
+@dataclass(frozen=True, slots=True)
+class _Fragment:
+    """A block, or a part of one."""
+
+    block: int
+    leaf: Leaf
+    containers: tuple[Container, ...]
+    opens: tuple[Container, ...]  # the containers that begin here
+
+
+class _Packer:
+    def __init__(self, blocks: Sequence[Block], accepts: Callable[[str], bool]) -> None:
+        self._accepts = accepts
+        fragments = (
+            _Fragment(index, block.leaf, block.containers, block.containers[shared_depth(previous, block) :])
+            for index, (previous, block) in enumerate(zip([None, *blocks], blocks, strict=False))
+        )
+        self._waiting = list(fragments)[::-1]  # the next one is last, where a list is cheap to change
+
+    def pieces(self) -> Iterator[str]:
+        while self._waiting:
+            count = self._fill()
+            if piece := _written(self._next(count)):
+                yield piece
+            del self._waiting[-count:]
+
+    def _next(self, count: int) -> list[_Fragment]:
+        return self._waiting[: -count - 1 : -1]
+
+    def _fits(self, fragments: Sequence[_Fragment]) -> bool:
+        piece = _written(fragments)
+        return not piece or self._accepts(piece)
+
+    def _fill(self) -> int:
+        """How many fragments make the next piece. One that no piece could hold is cut, and starts in this piece."""
+        count = 0
+        while (count := self._most_that_fit(count)) < len(self._waiting):
+            position = len(self._waiting) - count - 1
+            following = self._waiting[position]
+            if count and self._fits([following]):
+                last = self._waiting[position + 1]
+                strands_heading = count > 1 and isinstance(last.leaf, Heading) and last.block != following.block
+                if strands_heading and self._fits([last, following]) and self._fits(self._next(count - 1)):
+                    return count - 1
+                break
+            self._waiting[position : position + 1] = reversed(self._smaller(following))
+        return count
+
+    def _most_that_fit(self, known: int) -> int:
+        """Doubles, then bisects, so that little more than a piece is ever measured. The answer was seen to fit."""
+        step, total = 1, len(self._waiting)
+        while known < total and self._fits(self._next(trial := min(known + step, total))):
+            known, step = trial, step * 2
+        too_many = min(known + step, total)
+        while too_many - known > 1:
+            middle = (known + too_many) // 2
+            known, too_many = (middle, too_many) if self._fits(self._next(middle)) else (known, middle)
+        return known
+
+    def _smaller(self, fragment: _Fragment) -> list[_Fragment]:
+        leaves = cut(fragment.leaf, lambda leaf: self._fits([replace(fragment, leaf=leaf)]))
+        if not leaves:
+            return [_bare(fragment)]
+        return [
+            _Fragment(fragment.block, leaf, fragment.containers, () if index else fragment.opens)
+            for index, leaf in enumerate(leaves)
+        ]
+
+
+def _bare(fragment: _Fragment) -> _Fragment:
+    """The last resort for a tiny limit: the text with nothing around it."""
+    leaf = fragment.leaf
+    text = RULE if isinstance(leaf, Rule | Table) else text_of(leaf.spans)
+    numbers = "".join(f"{c.number}. " for c in fragment.opens if isinstance(c, Item) and c.number is not None)
+    bare = _Fragment(fragment.block, Paragraph((Span(numbers + text),)), (), ())
+    if bare == fragment:
+        raise ValueError("the limit is too small for a single character")
+    return bare
+
+
+def _written(fragments: Sequence[_Fragment]) -> str:
+    # A list item that began in an earlier piece goes on without its marker, so that no number shows twice.
+    opened = {container for fragment in fragments for container in fragment.opens}
+    blocks = []
+    for (_, _, containers), run in groupby(fragments, key=lambda f: (f.block, type(f.leaf), f.containers)):
+        leaf = joined([fragment.leaf for fragment in run])
+        if shows_something(leaf):
+            blocks.append(Block(leaf, tuple(c for c in containers if isinstance(c, Quote) or c in opened)))
+    return write(blocks)
