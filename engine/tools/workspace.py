@@ -4,13 +4,15 @@ A sandboxed command may change the workspace at any moment, so a path that `reso
 later. Content therefore goes through `open_file`, `read_bytes` and `write_bytes`, which follow no link while opening.
 """
 
+import codecs
 import errno
+import io
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
+from typing import BinaryIO, Literal, NamedTuple, TextIO
 
 from engine.tools.base import ToolError
 from engine.values import new_id
@@ -20,6 +22,18 @@ SANDBOX_PATH = PurePosixPath("/workspace")  # where commands see the workspace
 
 # Without O_NONBLOCK, opening a FIFO waits for a writer for ever.
 _CAREFULLY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+
+class Entry(NamedTuple):
+    name: str  # relative to the workspace
+    kind: Literal["file", "folder", "link", "special"]
+    size: int
+
+    def __str__(self) -> str:
+        name = self.name.encode(errors="replace").decode()  # a command can make a name that is not Unicode
+        if self.kind == "folder":
+            return f"{name}/"
+        return f"{name} ({self.size:,} bytes)" if self.kind == "file" else f"{name} ({self.kind})"
 
 
 def resolve(workspace: Path, name: str, *, writing: bool = False) -> Path:
@@ -60,6 +74,26 @@ def open_file(workspace: Path, name: str) -> Iterator[BinaryIO]:
         os.close(descriptor)
 
 
+@contextmanager
+def open_text(workspace: Path, name: str) -> Iterator[TextIO]:
+    """Opens a text file for reading, in the encoding that its beginning suggests. A binary file is an error."""
+    with open_file(workspace, name) as file:
+        head = file.read(65536)
+        file.seek(0)
+        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            encoding = "utf-16"
+        elif b"\0" in head or head.startswith(b"%PDF-"):
+            raise ToolError(f"{name} is not a text file.")
+        else:
+            try:
+                codecs.getincrementaldecoder("utf-8")().decode(head)
+                encoding = "utf-8-sig"
+            except UnicodeDecodeError:
+                encoding = "cp1252"
+        with io.TextIOWrapper(file, encoding, errors="replace") as text:
+            yield text
+
+
 def read_bytes(workspace: Path, name: str, max_bytes: int) -> bytes:
     """The whole file. One that is larger than `max_bytes` is an error."""
     with open_file(workspace, name) as file:
@@ -89,27 +123,56 @@ def write_bytes(workspace: Path, name: str, data: bytes) -> None:
             raise
 
 
+def list_folder(workspace: Path, name: str) -> list[Entry]:
+    """What a folder holds, by name. Links are listed as links, and not followed."""
+    root = workspace.resolve()
+    path = resolve(workspace, name)
+    entries = []
+    with _explained(name), _folder(root, path, create=False) as folder:
+        for found in list(os.scandir(path if folder is None else folder)):
+            with suppress(FileNotFoundError):
+                status = found.stat(follow_symlinks=False)
+                entries.append(Entry((path / found.name).relative_to(root).as_posix(), _kind(status), status.st_size))
+    return sorted(entries)
+
+
+def _kind(status: os.stat_result) -> Literal["file", "folder", "link", "special"]:
+    is_junction = getattr(status, "st_reparse_tag", 0) == 0xA0000003  # a link to a folder, on Windows
+    if stat.S_ISLNK(status.st_mode) or is_junction:
+        return "link"
+    if stat.S_ISDIR(status.st_mode):
+        return "folder"
+    return "file" if stat.S_ISREG(status.st_mode) else "special"
+
+
 @contextmanager
 def _parent(workspace: Path, path: Path, *, create: bool) -> Iterator[tuple[int | None, Path]]:
-    """Yields a descriptor of the folder that holds `path`, reached without following links, and the name in it."""
+    """Yields the folder that holds `path`, and the name to use with it."""
     root = workspace.resolve()
     if path == root:
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
-    if os.open not in os.supports_dir_fd:  # Windows
+    with _folder(root, path.parent, create=create) as folder:
+        yield folder, path if folder is None else Path(path.name)
+
+
+@contextmanager
+def _folder(root: Path, path: Path, *, create: bool) -> Iterator[int | None]:
+    """Yields a descriptor of the folder `path`, reached without following links. Windows has none."""
+    if os.open not in os.supports_dir_fd:
         if create:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        yield None, path
+            path.mkdir(parents=True, exist_ok=True)
+        yield None
         return
     as_folder = os.O_RDONLY | getattr(os, "O_DIRECTORY", 0) | _CAREFULLY
     folder = os.open(root, as_folder)
     try:
-        for part in path.parent.relative_to(root).parts:
+        for part in path.relative_to(root).parts:
             if create:
                 with suppress(FileExistsError):
                     os.mkdir(part, dir_fd=folder)
             above, folder = folder, os.open(part, as_folder, dir_fd=folder)
             os.close(above)
-        yield folder, Path(path.name)
+        yield folder
     finally:
         os.close(folder)
 

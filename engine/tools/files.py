@@ -1,0 +1,236 @@
+"""Reading, editing and handing over the files of a workspace."""
+
+import asyncio
+import io
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, TextIO
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from engine.tools import workspace
+from engine.tools.base import Result, Tool, ToolContext, ToolError
+from engine.values import Settings
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+MAX_EDIT_BYTES = 10_000_000
+MAX_LISTED = 200
+
+
+class PageOptions(Settings):
+    page_chars: int = Field(8000, ge=200)
+
+
+class ReadArguments(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    path: str
+    line: int = Field(1, ge=1)
+    column: int = Field(1, ge=1)
+
+
+class ReadFile(Tool[ReadArguments]):
+    name = "read_file"
+    description = "Shows a workspace file (one page, from `line`), an image or a folder."
+    arguments = ReadArguments
+    read_only = True
+    Options = PageOptions
+
+    def __init__(self, options: PageOptions) -> None:
+        self._page_chars = options.page_chars
+
+    async def run(self, arguments: ReadArguments, context: ToolContext) -> Result:
+        place = (arguments.path, arguments.line, arguments.column)
+        return await asyncio.to_thread(_view, context.workspace, *place, self._page_chars)
+
+
+class EditArguments(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    action: Literal["view", "create", "replace", "insert"]
+    path: str
+    text: str | None = None
+    old: str | None = None
+    line: int | None = Field(None, ge=0)
+    column: int = Field(1, ge=1)
+
+
+class Editor(Tool[EditArguments]):
+    name = "edit_file"
+    description = (
+        "Workspace files. view: a page from `line`, an image or a folder. create: write `text` as the whole file. "
+        "replace: change the one exact match of `old` to `text`. insert: add `text` after `line` (0: at the top)."
+    )
+    arguments = EditArguments
+    Options = PageOptions
+
+    def __init__(self, options: PageOptions, only: str | None = None) -> None:
+        self._page_chars = options.page_chars
+        self._only = only
+        self._editing = threading.Lock()  # two edits of one file, side by side, would lose one
+        if only:
+            self.description += f" Only {only} may be changed."
+
+    def risky(self, arguments: EditArguments, context: ToolContext) -> bool:
+        return False
+
+    async def run(self, arguments: EditArguments, context: ToolContext) -> Result:
+        if arguments.action == "view":
+            place = (arguments.path, arguments.line or 1, arguments.column)
+            return await asyncio.to_thread(_view, context.workspace, *place, self._page_chars)
+        return Result(await asyncio.to_thread(self._edit, context.workspace, arguments))
+
+    def _edit(self, root: Path, arguments: EditArguments) -> str:
+        workspace.resolve(root, arguments.path, writing=True)
+        name = workspace.relative_name(root, arguments.path)
+        if self._only and name != self._only:
+            raise ToolError(f"Only {self._only} may be changed here.")
+        if arguments.text is None:
+            raise ToolError(f"{arguments.action} needs `text`.")
+        with self._editing:
+            if arguments.action == "create":
+                content, report = arguments.text, f"Wrote {name}."
+            else:
+                before = _editable_text(root, name)
+                mark = "\ufeff" if before.startswith("\ufeff") else ""
+                before = before.removeprefix(mark)
+                if arguments.action == "replace":
+                    after, line = _replace(before, arguments.old, arguments.text)
+                else:
+                    after, line = _insert(before, arguments.line, arguments.text)
+                content, report = mark + after, f"Changed {name} at line {line}."
+            try:
+                workspace.write_bytes(root, name, content.encode())
+            except UnicodeEncodeError:
+                raise ToolError("`text` is not valid Unicode.") from None
+        return report
+
+
+class SendOptions(Settings):
+    max_mb: int = Field(50, ge=1)  # the most that Telegram takes from a bot
+
+
+class SendArguments(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    path: str
+
+
+class SendFile(Tool[SendArguments]):
+    name = "send_file"
+    description = "Sends a workspace file to the person, with the answer."
+    arguments = SendArguments
+    read_only = True
+    Options = SendOptions
+
+    def __init__(self, options: SendOptions) -> None:
+        self._max_mb = options.max_mb
+
+    async def run(self, arguments: SendArguments, context: ToolContext) -> Result:
+        name = await asyncio.to_thread(self._sendable, context.workspace, arguments.path)
+        return Result(f"{name} will be sent with the answer.", deliver=(name,))
+
+    def _sendable(self, root: Path, name: str) -> str:
+        with workspace.open_file(root, name) as file:
+            size = os.fstat(file.fileno()).st_size
+        if not size:
+            raise ToolError(f"{name} is empty.")
+        if size > self._max_mb * 1_000_000:
+            raise ToolError(f"{name} is over the limit of {self._max_mb} MB. Compress or split it.")
+        return workspace.relative_name(root, name)
+
+
+def _view(root: Path, name: str, line: int, column: int, page_chars: int) -> Result:
+    if os.path.isdir(workspace.resolve(root, name)):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        return Result(_listing(root, name, line))
+    if name.lower().endswith(IMAGE_SUFFIXES):
+        return _image(root, name)
+    with workspace.open_text(root, name) as file:
+        return Result(_page(file, line, column, page_chars))
+
+
+def _listing(root: Path, name: str, first: int) -> str:
+    entries = workspace.list_folder(root, name)
+    end = first - 1 + MAX_LISTED
+    rows = [str(entry) for entry in entries[first - 1 : end]]
+    if len(entries) > end:
+        rows.append(f"[{len(entries) - end:,} more: continue with line={end + 1}]")
+    return "\n".join(rows) or f"[The folder has {len(entries):,} entries.]"
+
+
+def _image(root: Path, name: str) -> Result:
+    from PIL import Image
+
+    with workspace.open_file(root, name) as file:
+        try:
+            width, height = Image.open(file, formats=("PNG", "JPEG", "GIF", "WEBP")).size
+        except (OSError, ValueError, Image.DecompressionBombError):
+            raise ToolError(f"{name} is damaged, too large or not an image.") from None
+    name = workspace.relative_name(root, name)
+    return Result(f"{name}: an image of {width}×{height} pixels.", images=(name,))
+
+
+def _page(file: TextIO, line: int, column: int, page_chars: int) -> str:
+    """Numbered lines from a place in the file. Only a line that is longer than a page is split."""
+    rows: list[str] = []
+    room, number = page_chars, 0
+    for number, start, piece in _pieces(file, page_chars):
+        skipped = max(column - start, 0) if number == line else 0
+        if number < line or skipped >= len(piece):
+            continue
+        row = f"{number}\t" + piece[skipped:].removesuffix("\n")
+        if rows and (len(row) >= room or start > 1):
+            within = f", column={start}" if start > 1 else ""
+            return "\n".join([*rows, f"[More: continue with line={number}{within}]"])
+        rows.append(row)
+        room -= len(row) + 1
+    return "\n".join(rows) or (f"[The file ends at line {number}.]" if number else "[The file is empty.]")
+
+
+def _pieces(file: TextIO, longest: int) -> Iterator[tuple[int, int, str]]:
+    """The text in bounded pieces, each with its line and column."""
+    line = column = 1
+    while piece := file.readline(longest):
+        yield line, column, piece
+        line, column = (line + 1, 1) if piece.endswith("\n") else (line, column + len(piece))
+
+
+def _editable_text(root: Path, name: str) -> str:
+    try:
+        return workspace.read_bytes(root, name, MAX_EDIT_BYTES).decode()
+    except UnicodeDecodeError:
+        raise ToolError(f"{name} is not UTF-8 text, so an edit would damage it. Create it anew.") from None
+
+
+def _replace(content: str, old: str | None, new: str) -> tuple[str, int]:
+    if not old:
+        raise ToolError("replace needs `old`, the exact text to change.")
+    new = _with_line_ends_of(content, new)
+    if (converted := _with_line_ends_of(content, old)) in content:
+        old = converted
+    first = content.find(old)
+    if first < 0:
+        raise ToolError("`old` is not in the file. View the file and copy the text exactly, without line numbers.")
+    line = content.count("\n", 0, first) + 1
+    if (second := content.find(old, first + 1)) >= 0:
+        again = content.count("\n", 0, second) + 1
+        raise ToolError(f"`old` matches at line {line} and again at line {again}. Include more of the text around it.")
+    return content[:first] + new + content[first + len(old) :], line
+
+
+def _insert(content: str, line: int | None, text: str) -> tuple[str, int]:
+    lines = io.StringIO(content, newline="").readlines()  # splitlines() also splits where a view doesn't
+    if line is None or line > len(lines):
+        raise ToolError(f"insert needs `line`, from 0 to {len(lines)}.")
+    if not text.endswith("\n"):
+        text += "\n"
+    if line and not lines[line - 1].endswith(("\n", "\r")):
+        text = "\n" + text
+    return "".join([*lines[:line], _with_line_ends_of(content, text), *lines[line:]]), line + 1
+
+
+def _with_line_ends_of(content: str, text: str) -> str:
+    """A view shows every line end as a line feed, so that is what the model writes."""
+    return text.replace("\r\n", "\n").replace("\n", "\r\n") if "\r\n" in content else text
