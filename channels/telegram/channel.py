@@ -1,0 +1,177 @@
+"""Telegram as a Channel."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import structlog
+from aiogram.methods import AnswerCallbackQuery, GetMe, SendChatAction, SetMyCommands
+from aiogram.types import BotCommand
+from aiohttp import web
+
+from channels.base import Channel, Rate, Receive
+from channels.errors import ChannelError, Misconfigured, RateLimited, Unavailable
+from channels.messages import Address, Attachment, Cue, Incoming, Outgoing, Toast, Typing
+from channels.telegram import rendering
+from channels.telegram.api import Api, check_size
+from channels.telegram.receiving import WEBHOOK_PATH, Polling, Webhook
+from channels.telegram.sending import Poster, topic_of
+from channels.telegram.settings import TelegramSettings
+from channels.telegram.updates import Translator
+
+log = structlog.get_logger()
+
+QUICK_SECONDS = 10  # for a request that someone is waiting on
+FIRST_RETRY_SECONDS = 0.25
+LONGEST_RETRY_SECONDS = 30
+TOAST_LENGTH = 200
+
+
+class TelegramChannel(Channel):
+    name = "telegram"
+
+    def __init__(self, settings: TelegramSettings, public_url: str | None = None) -> None:
+        # Both are known after `check`, or once `start` has reached Telegram.
+        self.username: str | None = None
+        self.privacy_mode: bool | None = None  # if on, a plain mention in a group doesn't reach the bot
+
+        self._settings = settings
+        self._api = Api(settings)
+        self._poster = Poster(self._api, rich=settings.rich_messages)
+        self._source: Polling | Webhook = Polling(self._api, self._deliver)
+        if settings.webhook and public_url:
+            self._source = Webhook(self._api, self._deliver, settings, public_url)
+        self._translator: Translator | None = None
+        self._receive: Receive | None = None
+        self._connected = asyncio.Event()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._problem: str | None = None
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.post(WEBHOOK_PATH, self._source.handle)] if isinstance(self._source, Webhook) else []
+
+    async def check(self) -> str:
+        if self._settings.webhook and not isinstance(self._source, Webhook):
+            raise Misconfigured("telegram.webhook needs web.public_url, the HTTPS address that Telegram should call")
+        me = await self._api.call(GetMe(), timeout=QUICK_SECONDS)
+        self.username, self.privacy_mode = me["username"], not me.get("can_read_all_group_messages")
+        self._translator = self._translator or Translator(self._settings.bot_id, me["username"])
+        return f"@{self.username}"
+
+    async def start(self, receive: Receive, commands: dict[str, str]) -> None:
+        try:
+            await self._connect()
+        except Misconfigured:
+            await self._api.close()
+            raise
+        except ChannelError as error:
+            self._report(str(error))
+        self._receive = receive
+        self._tasks = [asyncio.create_task(self._keep_receiving()), asyncio.create_task(self._set_menu(commands))]
+
+    async def stop(self) -> None:
+        self._receive = None
+        tasks, self._tasks = self._tasks, []
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._api.close()
+
+    def problem(self) -> str | None:
+        return self._problem
+
+    def rates(self, address: Address, *, editing: bool) -> Sequence[Rate]:
+        rates = [
+            Rate("telegram", self._settings.messages_per_second, 1),
+            Rate(address.chat_key, 3, 3),  # one a second, in the short bursts that Telegram allows
+        ]
+        if address.chat.startswith("-"):
+            rates.append(Rate(f"{address.chat_key}:group", 20, 60))
+        return rates
+
+    def split(self, message: Outgoing) -> list[Outgoing]:
+        return rendering.split_message(message)
+
+    async def send(self, address: Address, piece: Outgoing) -> str | None:
+        return await self._poster.send(address, piece)
+
+    async def edit(self, address: Address, message_id: str, piece: Outgoing) -> None:
+        await self._poster.edit(address, message_id, piece)
+
+    async def cue(self, about: Incoming, cue: Cue) -> bool:
+        request: SendChatAction | AnswerCallbackQuery
+        try:
+            match cue:
+                case Typing():
+                    topic = topic_of(about.address)
+                    request = SendChatAction(chat_id=about.address.chat, message_thread_id=topic, action="typing")
+                case Toast(text=text) if about.token:
+                    text = text if len(text) <= TOAST_LENGTH else text[: TOAST_LENGTH - 1] + "…"
+                    request = AnswerCallbackQuery(callback_query_id=about.token, text=text)
+                case _:
+                    return False
+            await self._api.call(request, timeout=QUICK_SECONDS)
+        except ChannelError as error:
+            log.debug("Telegram showed no cue", reason=str(error))
+            return False
+        return True
+
+    async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
+        check_size(attachment.size, max_bytes)
+        return await self._api.download(attachment.reference, max_bytes)
+
+    async def _connect(self) -> None:
+        await self.check()
+        await self._source.prepare()
+        self._connected.set()
+
+    async def _keep_receiving(self) -> None:
+        retry = FIRST_RETRY_SECONDS
+        while True:
+            try:
+                await (self._source.step() if self._connected.is_set() else self._connect())
+            except ChannelError as error:
+                self._report(str(error))
+                await asyncio.sleep(error.retry_after if isinstance(error, RateLimited) else retry)
+            except Exception as error:  # this loop must outlive any one bad answer
+                log.exception("receiving from Telegram failed")
+                self._report(f"receiving from Telegram failed ({type(error).__name__}); see the log")
+                await asyncio.sleep(retry)
+            else:
+                self._report(None)
+                retry = FIRST_RETRY_SECONDS
+                await asyncio.sleep(self._source.pause)
+                continue
+            retry = min(retry * 2, LONGEST_RETRY_SECONDS)
+
+    async def _deliver(self, updates: Sequence[dict[str, Any]]) -> None:
+        if self._receive is None or self._translator is None:
+            raise Unavailable("the channel is not receiving")
+        batch = [incoming for update in updates if (incoming := self._translator.translate(update))]
+        if not batch:
+            return
+        try:
+            await self._receive(batch)
+        except Exception as error:
+            log.exception("could not store messages from Telegram, which will send them again")
+            raise Unavailable(f"messages from Telegram can't be stored ({type(error).__name__}); see the log") from None
+
+    async def _set_menu(self, commands: dict[str, str]) -> None:
+        menu = [
+            BotCommand(command=name, description=(description.strip() or name)[:256])
+            for name, description in commands.items()
+            if re.fullmatch("[a-z0-9_]{1,32}", name)  # one name that Telegram dislikes would cost the whole menu
+        ]
+        await self._connected.wait()
+        try:
+            await self._api.call(SetMyCommands(commands=menu[:100]))
+        except ChannelError as error:
+            log.warning("could not set Telegram's command menu", reason=str(error))
+
+    def _report(self, problem: str | None) -> None:
+        if problem and problem != self._problem:
+            log.warning("Telegram messages are not arriving", reason=problem)
+        elif self._problem and not problem:
+            log.info("Telegram messages are arriving again")
+        self._problem = problem

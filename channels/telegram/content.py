@@ -1,0 +1,103 @@
+"""The words and files in a Telegram message."""
+
+import mimetypes
+from typing import Any
+
+from aiogram.types import Message, MessageEntity
+
+from channels.messages import Attachment
+
+_FIELDS_READ = frozenset(
+    {"message_id", "date", "chat", "from", "sender_chat", "is_topic_message", "message_thread_id", "media_group_id"}
+    | {"text", "entities", "caption", "caption_entities", "quote", "forum_topic_created", "is_automatic_forward"}
+    | {"document", "photo", "voice", "audio", "video", "video_note", "sticker", "location"}
+)
+
+
+def read_message(raw: dict[str, Any]) -> Message:
+    """Parses only the fields in use, so that one which aiogram doesn't know yet can't cost the message."""
+    fields = {name: value for name, value in raw.items() if name in _FIELDS_READ}
+    if rich := raw.get("rich_message"):
+        fields["text"] = _rich_words(rich)
+    return Message.model_validate(fields)
+
+
+def utf16_length(text: str) -> int:
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def written_text(message: Message) -> str:
+    return message.text or message.caption or ""
+
+
+def entities_of(message: Message) -> list[MessageEntity]:
+    return message.entities or message.caption_entities or []
+
+
+def words_of(message: Message, without: tuple[MessageEntity, ...] = ()) -> str:
+    """The text with each hidden link's address after its label, and with some entities left out."""
+    if message.sticker:
+        return message.sticker.emoji or ""
+    if message.location:
+        return f"Location: {message.location.latitude}, {message.location.longitude}"
+
+    text = written_text(message)
+    changes = [(entity.offset, entity.offset + entity.length, "") for entity in without]
+    for entity in entities_of(message):
+        if entity.type == "text_link" and entity.url != entity.extract_from(text):
+            changes.append((entity.offset + entity.length, entity.offset + entity.length, f" ({entity.url})"))
+
+    units = text.encode("utf-16-le")  # entities count UTF-16 units
+    for start, end, replacement in sorted(changes, reverse=True):
+        before, after = units[: 2 * start], units[2 * end :]
+        if not replacement and not after.decode("utf-16-le")[:1].isalnum():
+            before = before.removesuffix(" ".encode("utf-16-le"))
+        units = before + replacement.encode("utf-16-le") + after
+    return units.decode("utf-16-le").strip()
+
+
+def files_of(message: Message) -> tuple[Attachment, ...]:
+    if message.photo:
+        largest = max(message.photo, key=lambda size: size.width * size.height)
+        name = f"photo-{message.message_id}.jpg"
+        return (Attachment(name=name, reference=largest.file_id, media_type="image/jpeg", size=largest.file_size),)
+
+    for file, stem, suffix in (
+        (message.document, "file", ""),
+        (message.voice, "voice", ".ogg"),
+        (message.audio, "audio", ".mp3"),
+        (message.video, "video", ".mp4"),
+        (message.video_note, "video", ".mp4"),
+    ):
+        if file:
+            name = getattr(file, "file_name", None) or f"{stem}-{message.message_id}{suffix}"
+            attachment = Attachment(
+                name=name,
+                reference=file.file_id,
+                media_type=getattr(file, "mime_type", None) or mimetypes.guess_type(name)[0] or "",
+                size=file.file_size,
+                voice_seconds=message.voice.duration if message.voice else None,
+            )
+            return (attachment,)
+    return ()
+
+
+def _rich_words(node: Any) -> str:
+    """A rich message has no `text`, only a tree of blocks and spans."""
+    if isinstance(node, str):
+        return node
+    if isinstance(node, list):
+        return "".join(map(_rich_words, node))
+    if not isinstance(node, dict):
+        return ""
+    own = _rich_words(node.get("text") or node.get("summary") or node.get("expression") or node.get("alternative_text"))
+    if node.get("url") and node["url"] != own:
+        own += f" ({node['url']})"
+    lines = [
+        own,
+        *map(_rich_words, node.get("blocks", [])),
+        *(f"{item.get('label', '-')} {_rich_words(item)}" for item in node.get("items", [])),
+        *(" | ".join(map(_rich_words, row)) for row in node.get("cells", [])),
+        _rich_words(node.get("caption")),
+    ]
+    return "\n".join(filter(None, lines))
