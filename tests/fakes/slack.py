@@ -176,7 +176,8 @@ class FakeSlack:
         if message.only_for:
             place["is_ephemeral"] = True
         else:
-            payload["message"] = _event_of(message)
+            has_replies = any(m.thread == message.ts for m in self._messages)
+            payload["message"] = _event_of(message) | ({"thread_ts": message.ts} if has_replies else {})
         payload["actions"] = [{**button, "block_id": "b1", "action_ts": self._stamp()}]
         return await self.deliver("interactive", payload)
 
@@ -531,6 +532,8 @@ class FakeSlack:
         message.note = "\n".join(e["text"] for e in elements if e["type"] != "button")
         if any(PING.search(parsed) for parsed in [text, *(p["text"] for p in parts if p["type"] != "plain_text")]):
             self.faults.append("a message pings people")
+        if arguments.get("parse") == "full" or "link_names" in arguments:
+            self.faults.append("names in the text may ping")
         if any(p["type"] == "mrkdwn" and not p.get("verbatim") and "@" in p["text"] for p in parts):
             self.faults.append("a section that isn't verbatim pings by name")
         return message

@@ -1,0 +1,100 @@
+"""The Slack channel."""
+
+from collections.abc import Sequence
+
+import structlog
+from aiohttp import web
+
+from channels.base import Channel, Rate, Receive
+from channels.errors import ChannelError
+from channels.messages import Address, Attachment, Cue, Incoming, Outgoing
+from channels.slack import files, rendering
+from channels.slack.api import Api
+from channels.slack.app import build_app, serve_http
+from channels.slack.cache import Cache
+from channels.slack.cues import Cues
+from channels.slack.intake import Parents
+from channels.slack.link import Link
+from channels.slack.manifest import COMMAND, EVENTS_PATH
+from channels.slack.people import People
+from channels.slack.places import CHANNEL_NAME
+from channels.slack.posting import Poster
+from channels.slack.settings import SlackSettings
+
+log = structlog.get_logger()
+
+# 50 a minute for the whole workspace, in short windows so that a burst can't freeze every card for the rest of one.
+_UPDATES = Rate("slack:chat.update", 5, 6.0)
+
+
+class SlackChannel(Channel):
+    name = CHANNEL_NAME
+    command_prefix = f"{COMMAND} "
+    threads_under_messages = True
+
+    def __init__(self, settings: SlackSettings) -> None:
+        self._settings = settings
+        self._api = Api(settings)
+        self._parents: Parents = Cache(1000)
+        self._people = People(self._api, settings)
+        self._poster = Poster(self._api, self._people, self._parents)
+        self._cues = Cues(self._api)
+        self._link: Link | None = None
+
+    def routes(self) -> list[web.RouteDef]:
+        return [] if self._settings.app_token else [web.post(EVENTS_PATH, self._serve)]
+
+    async def check(self) -> str:
+        me = await self._api.identity(fresh=True)
+        if self._settings.app_token:
+            await self._api.socket_url()
+        return f"@{me.name} in {me.team_name}, by {'Socket Mode' if self._settings.app_token else 'HTTP'}"
+
+    async def start(self, receive: Receive, commands: dict[str, str]) -> None:
+        app = build_app(self._settings, self._api, self._parents, receive, frozenset(commands))
+        link = Link(self._api, app, socket_mode=bool(self._settings.app_token))
+        await link.start()
+        self._link = link
+
+    async def stop(self) -> None:
+        link, self._link = self._link, None
+        if link:
+            await link.stop()
+        await self._api.close()
+
+    def problem(self) -> str | None:
+        return self._link.problem if self._link else None
+
+    def rates(self, address: Address, *, editing: bool) -> Sequence[Rate]:
+        in_chat = Rate(address.chat_key, 1, 1.0)
+        return (in_chat, _UPDATES) if editing else (in_chat,)
+
+    def split(self, message: Outgoing) -> list[Outgoing]:
+        return rendering.split(message)
+
+    async def send(self, address: Address, piece: Outgoing) -> str | None:
+        return await self._poster.send(address, piece)
+
+    async def edit(self, address: Address, message_id: str, piece: Outgoing) -> None:
+        await self._poster.edit(address, message_id, piece)
+
+    async def cue(self, about: Incoming, cue: Cue) -> bool:
+        try:
+            return await self._cues.show(about, cue)
+        except ChannelError as error:
+            log.info("slack cue not shown", cue=type(cue).__name__, reason=str(error))
+            return False
+
+    async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
+        return await files.download(self._api, attachment, max_bytes)
+
+    async def vouches_for(self, person: str) -> bool:
+        return await self._people.vouch_for(person)
+
+    async def name_of(self, person: str) -> str:
+        return await self._people.name_of(person)
+
+    async def _serve(self, request: web.Request) -> web.Response:
+        if not self._link:
+            raise web.HTTPServiceUnavailable
+        return await serve_http(self._link.app, request)

@@ -1,0 +1,67 @@
+"""Telling a command from a sentence. Slash commands don't work in threads, so `@Purser stop` has to."""
+
+import re
+from collections.abc import Collection
+
+from channels.messages import Command
+from channels.slack.manifest import COMMAND
+
+_FREE_TEXT = frozenset({"run", "steer"})
+_UNMENTIONED = frozenset({"help", "stop"})
+_COURTESIES = frozenset({"it", "now", "please", "pls", "that", "this"})
+_SUBCOMMANDS = frozenset({"all", "delete", "list", "pause", "resume", "show"})
+_PERIODS = frozenset({"day", "month", "today", "week"})
+_WHEN = re.compile(
+    r"(every|each|hourly|daily|weekly|monthly|weekdays|today|tonight|tomorrow|next|once|at|in|on|cron)\b|[\d*@]",
+    re.IGNORECASE,
+)
+
+
+def slash_command(text: str) -> Command:
+    """What follows `/purser`."""
+    name, argument = _first_word(text)
+    return Command(name=name.lstrip("/").lower() or "help", argument=argument)
+
+
+def spoken_command(text: str, known: Collection[str], *, mentioned: bool) -> Command | None:
+    """The command in a message to the bot, if it is one. In doubt it is a sentence, which the chat agent can act on."""
+    first, argument = _first_word(text)
+    if first.lower() == COMMAND:  # typed where Slack doesn't run it
+        return slash_command(argument)
+    name = first.lower().removeprefix("/").rstrip(".,:!?")
+    if name not in known:
+        return None
+    if first.startswith("/"):
+        return Command(name=name, argument=argument)
+    if not mentioned:
+        return Command(name=name) if name in _UNMENTIONED and not argument else None
+    if name in _FREE_TEXT:
+        return Command(name=name, argument=argument)
+    words = [word.strip(".,!?") for word in argument.lower().split()]
+    if name != "use" and _COURTESIES.issuperset(words):
+        return Command(name=name)
+    return Command(name=name, argument=argument) if _takes(name, words, known) else None
+
+
+def _takes(name: str, words: list[str], known: Collection[str]) -> bool:
+    """Whether the words read as this command's argument."""
+    if name == "use":
+        return len(words) <= 1 and not _COURTESIES.intersection(words)
+    if name == "new":
+        return False
+    if name == "help":
+        return len(words) == 1 and words[0] in known
+    if name == "schedule" and _WHEN.match(words[0]):
+        return True
+    if words[0] in _SUBCOMMANDS:
+        return len(words) == 1 or (len(words) == 2 and _is_id(words[1]))
+    return len(words) == 1 and (_is_id(words[0]) or words[0] in _PERIODS)
+
+
+def _is_id(word: str) -> bool:
+    return any(character.isdigit() for character in word)
+
+
+def _first_word(text: str) -> tuple[str, str]:
+    first, *rest = text.split(maxsplit=1) or [""]
+    return first, "".join(rest).strip()

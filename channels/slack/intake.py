@@ -1,0 +1,173 @@
+"""Slack's payloads as `Incoming` values."""
+
+import time
+from collections.abc import Collection
+
+from channels.messages import Address, Attachment, Attention, Command, HomeOpened, Incoming, Press, Quoted, Sender, Text
+from channels.slack.api import Identity, Json
+from channels.slack.cache import Cache
+from channels.slack.commands import slash_command, spoken_command
+from channels.slack.markup import decode, without_mention
+from channels.slack.places import CHANNEL_NAME, FormState, Origin, address_of, is_direct, is_person
+
+FORM_ID = "purser_form"  # the modal's callback_id, and the ids of its one block and input
+
+_FROM_PEOPLE = (None, "file_share", "me_message", "thread_broadcast")
+_SLACKBOT = "USLACKBOT"
+_MAY_BE_SPLIT = 3500  # the client cuts a long paste at a line break before 4,000 characters
+
+# Recent top-level messages by channel and ts. Asking Slack for a thread's parent would hold up the acknowledgement.
+Parents = Cache[tuple[str, str], Quoted]
+
+
+def from_message(event: Json, me: Identity, commands: Collection[str], parents: Parents) -> Incoming | None:
+    """For `message` and `app_mention` alike: a mention comes as both, and either may be first."""
+    person, channel, ts = event.get("user") or "", event["channel"], event["ts"]
+    if event.get("subtype") not in _FROM_PEOPLE or event.get("bot_id") or person in ("", me.user, _SLACKBOT):
+        return None
+    markup, mentioned = without_mention(event.get("text") or "", me.user, me.name)
+    text, files, forwarded = decode(markup).strip(), _files(event), _forwarded(event)
+    parent, private = _parent_ts(event), is_direct(channel)
+    direct = mentioned or private
+    if not direct and not parent:
+        return None
+    if text or files or forwarded:
+        command = spoken_command(text, commands, mentioned=mentioned) if direct else None
+    elif mentioned:
+        command = Command(name="help")
+    else:
+        return None
+
+    quoted = forwarded
+    if parent:
+        known = _quote(event["root"]) if event.get("root") else parents.get((channel, parent))
+        both = [quote for quote in (known, forwarded) if quote]
+        quoted = Quoted(
+            message_id=parent,
+            text="\n\n".join(quote.text for quote in both),
+            files=tuple(file for quote in both for file in quote.files),
+        )
+    return Incoming(
+        key=f"{me.team}:{channel}:{ts}",
+        address=address_of(channel, person, parent or (None if private else ts)),
+        sender=Sender(id=person),
+        content=command or Text(text=text),
+        private=private,
+        sent_at=float(ts),
+        attention=Attention.DIRECT if direct else Attention.THREAD,
+        message_id=ts,
+        files=files,
+        quoted=quoted,
+        may_continue=len(text) >= _MAY_BE_SPLIT,
+        token=Origin(channel=channel, ts=ts).model_dump_json(),
+    )
+
+
+def note_parent(event: Json, me: Identity, parents: Parents) -> None:
+    """Keeps `parents` true to what the channel shows. The bot's own messages are noted as they are sent."""
+    channel = event["channel"]
+    if event.get("subtype") == "message_deleted":
+        parents.drop((channel, event["deleted_ts"]))
+        return
+    message = event["message"] if event.get("subtype") == "message_changed" else event
+    if message.get("user") != me.user and not _parent_ts(message):
+        parents.put((channel, message["ts"]), _quote(message))
+
+
+def from_home(event: Json) -> Incoming | None:
+    if event.get("tab") != "home":
+        return None
+    person = event["user"]
+    return Incoming(
+        key=f"home:{person}:{event['event_ts']}",
+        address=Address(channel=CHANNEL_NAME, chat=person),
+        sender=Sender(id=person),
+        content=HomeOpened(),
+        private=True,
+        sent_at=float(event["event_ts"]),
+    )
+
+
+def from_slash_command(body: Json) -> Incoming:
+    person, channel = body["user_id"], body["channel_id"]
+    return Incoming(
+        key=f"command:{body['trigger_id']}",
+        address=address_of(channel, person, response_url=body.get("response_url")),
+        sender=Sender(id=person),
+        content=slash_command(decode(body.get("text") or "")),
+        private=is_direct(channel),
+        sent_at=time.time(),
+        token=_origin(channel, body),
+    )
+
+
+def from_press(body: Json) -> Incoming | None:
+    action, container, person = body["actions"][0], body.get("container") or {}, body["user"]["id"]
+    channel = container.get("channel_id") or (body.get("channel") or {}).get("id")
+    if not channel or "value" not in action:
+        return None
+    thread = container.get("thread_ts") or (body.get("message") or {}).get("thread_ts")
+    if thread == container.get("message_ts"):  # once it has replies, a top-level message names itself as its thread
+        thread = None
+    return Incoming(
+        key=f"press:{person}:{action['action_ts']}",
+        address=address_of(channel, person, thread, body.get("response_url")),
+        sender=Sender(id=person),
+        content=Press(payload=action["value"]),
+        private=is_direct(channel),
+        sent_at=float(action["action_ts"]),
+        message_id=None if container.get("is_ephemeral") else container.get("message_ts"),
+        token=_origin(channel, body),
+    )
+
+
+def from_form(body: Json) -> Incoming | None:
+    view = body["view"]
+    if body["type"] != "view_submission" or view.get("callback_id") != FORM_ID:
+        return None
+    state = FormState.model_validate_json(view["private_metadata"])
+    text = view["state"]["values"][FORM_ID][FORM_ID].get("value") or ""
+    return Incoming(
+        key=f"form:{view['id']}",
+        address=state.address,
+        sender=Sender(id=body["user"]["id"]),
+        content=Command(name=state.command, argument=text.strip()),
+        private=is_person(state.address.chat),
+        sent_at=time.time(),
+        token=_origin(state.channel, body),
+    )
+
+
+def _origin(channel: str, body: Json) -> str:
+    origin = Origin(channel=channel, trigger_id=body.get("trigger_id"), response_url=body.get("response_url"))
+    return origin.model_dump_json()
+
+
+def _parent_ts(message: Json) -> str | None:
+    thread: str | None = message.get("thread_ts")
+    return None if thread == message["ts"] else thread
+
+
+def _quote(message: Json) -> Quoted:
+    # Alerts from other apps often have all their words in attachments.
+    parts = [message.get("text"), *(a.get("text") or a.get("fallback") for a in message.get("attachments") or ())]
+    return Quoted(message_id=message.get("ts", ""), text=decode("\n".join(filter(None, parts))), files=_files(message))
+
+
+def _forwarded(event: Json) -> Quoted | None:
+    return next((_quote(shared) for shared in event.get("attachments") or () if shared.get("is_share")), None)
+
+
+def _files(message: Json) -> tuple[Attachment, ...]:
+    return tuple(_attachment(file) for file in message.get("files") or () if file.get("mode") != "tombstone")
+
+
+def _attachment(file: Json) -> Attachment:
+    return Attachment(
+        name=file.get("name") or file.get("title") or file["id"],
+        # In a channel shared with another organisation, an event gives only the file's id.
+        reference=file.get("url_private_download") or file.get("url_private") or file["id"],
+        media_type=file.get("mimetype") or "",
+        size=file.get("size"),
+        voice_seconds=(file.get("duration_ms") or 0) / 1000 if file.get("subtype") == "slack_audio" else None,
+    )

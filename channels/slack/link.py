@@ -1,0 +1,79 @@
+"""Keeps the way in from Slack open, and knows why when it isn't."""
+
+import asyncio
+import time
+
+import structlog
+from slack_bolt.async_app import AsyncApp
+
+from channels.errors import ChannelError, Misconfigured, RateLimited, Undeliverable
+from channels.slack.api import Api
+from channels.slack.socket_mode import Connection
+
+log = structlog.get_logger()
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
+
+
+class Link:
+    def __init__(self, api: Api, app: AsyncApp, *, socket_mode: bool) -> None:
+        self.app = app
+        self.problem: str | None = None
+        self._api, self._socket_mode = api, socket_mode
+        self._connection: Connection | None = None
+        self._keeper: asyncio.Task[None] | None = None
+
+    async def start(self) -> None:
+        failure = await self._try_to_open()
+        if isinstance(failure, Misconfigured):
+            raise failure
+        if isinstance(failure, Undeliverable):
+            raise Misconfigured(f"{failure}. Check slack.api_base, and the app's settings at api.slack.com/apps")
+        self._keeper = asyncio.create_task(self._keep_open(failure))
+
+    async def stop(self) -> None:
+        if self._keeper:
+            self._keeper.cancel()
+            await asyncio.wait([self._keeper])
+        if self._connection:
+            await self._connection.finish()
+
+    async def _keep_open(self, failure: ChannelError | None) -> None:
+        pause = 0.0
+        while failure or self._connection:
+            if not failure and self._connection:
+                opened = time.monotonic()
+                await self._connection.ended.wait()
+                if not await self._connection.is_connected():  # a routine refresh is announced while it still works
+                    self.problem = "The Socket Mode connection to Slack was lost; reconnecting"
+                if time.monotonic() - opened > _LONGEST_PAUSE:
+                    pause = 0.0
+            await asyncio.sleep(max(pause, failure.retry_after if isinstance(failure, RateLimited) else 0))
+            pause = min(max(pause * 2, _FIRST_PAUSE), _LONGEST_PAUSE)
+            failure = await self._try_to_open()
+
+    async def _try_to_open(self) -> ChannelError | None:
+        try:
+            await self._api.identity()
+            if self._socket_mode:
+                await self._replace_connection()
+        except ChannelError as failure:
+            problem = f"Not connected to Slack: {failure}"
+            if problem != self.problem:
+                log.warning("slack is not connected", reason=str(failure))
+            self.problem = problem
+            return failure
+        self.problem = None
+        return None
+
+    async def _replace_connection(self) -> None:
+        """The new one opens before the old one closes: Slack keeps no slash command or press for later."""
+        new, old = Connection(self._api, self.app), self._connection
+        try:
+            await new.open()
+        except BaseException:
+            await new.finish()
+            raise
+        self._connection = new
+        if old:
+            await asyncio.shield(old.finish())

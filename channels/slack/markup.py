@@ -1,0 +1,34 @@
+"""Slack's markup in what people write, turned back into the text that they saw."""
+
+import re
+
+_TOKEN = re.compile(r"<([@#!]|[a-z][a-z0-9+.-]*:)([^<>|\s]+)(?:\|([^<>]*))?>")
+
+
+def decode(text: str) -> str:
+    # &amp; goes last, so that a typed "&lt;" (sent as "&amp;lt;") stays what it was.
+    return _TOKEN.sub(_readable, text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+
+def without_mention(text: str, user: str, name: str) -> tuple[str, bool]:
+    """The markup without its mention of `user`, and whether it had one. Inside a sentence the name stays."""
+    pieces = re.split(rf"<@{re.escape(user)}(?:\|[^<>]*)?>", text)
+    if len(pieces) == 1:
+        return text, False
+    if not pieces[0].strip():
+        pieces = [pieces[1].lstrip(",:"), *pieces[2:]]
+    if len(pieces) > 1 and not pieces[-1].strip():
+        pieces.pop()
+    return name.join(pieces), True
+
+
+def _readable(token: re.Match[str]) -> str:
+    kind, target, label = token.groups()
+    if kind in "@#":
+        return f"{kind}{label or target}"
+    if kind == "!":  # a broadcast, a user group or a date
+        return label if label and "^" in target else f"@{target}"
+    if not label:
+        return kind + target
+    # Slack links a typed "example.com" or an email address by itself, with what was typed as the label.
+    return label if label in (kind + target, target.removeprefix("//")) else f"{label} ({kind}{target})"

@@ -1,0 +1,74 @@
+"""Who people are: their names, their DMs, and whether the workspace or a user group vouches for them."""
+
+import time
+from collections.abc import Callable
+
+import structlog
+
+from channels.errors import ChannelError
+from channels.slack.api import Api, Json, MissingScope, Refused
+from channels.slack.cache import Cache
+from channels.slack.places import is_person
+from channels.slack.settings import SlackSettings
+
+log = structlog.get_logger()
+
+_MEMBERSHIP_SECONDS = 60  # how long someone who was removed can still get in
+_NAME_SECONDS = 3600
+_NOT_FULL_MEMBERS = ("deleted", "is_app_user", "is_bot", "is_restricted", "is_stranger", "is_ultra_restricted")
+
+
+class People:
+    def __init__(self, api: Api, settings: SlackSettings, clock: Callable[[], float] = time.monotonic) -> None:
+        self._api, self._settings = api, settings
+        self._dms: Cache[str, str] = Cache(10_000)
+        self._names: Cache[str, str] = Cache(10_000, _NAME_SECONDS, clock)
+        self._users: Cache[str, Json] = Cache(1000, _MEMBERSHIP_SECONDS, clock)
+        self._groups: Cache[str, frozenset[str]] = Cache(1000, _MEMBERSHIP_SECONDS, clock)
+
+    async def channel_of(self, chat: str) -> str:
+        """Slack's id for a chat: editing and sharing files don't take a person's id for their DM."""
+        if not is_person(chat):
+            return chat
+        if known := self._dms.get(chat):
+            return known
+        return self._dms.put(chat, (await self._api.call("conversations.open", users=chat))["channel"]["id"])
+
+    async def name_of(self, person: str) -> str:
+        if (name := self._names.get(person)) is not None:
+            return name
+        try:
+            user = await self._user(person)
+        except ChannelError:
+            return ""
+        profile = user.get("profile") or {}
+        return self._names.put(person, profile.get("display_name") or profile.get("real_name") or user.get("name", ""))
+
+    async def vouch_for(self, person: str) -> bool:
+        """Raises Unavailable or RateLimited where Slack can't say, so that a member isn't taken for a stranger."""
+        if not self._settings.allow_workspace and not await self._in_a_group(person):
+            return False
+        user, team = await self._user(person), (await self._api.identity()).team
+        teams = [user.get("team_id"), *(user.get("enterprise_user") or {}).get("teams", ())]
+        return team in teams and not any(user.get(flag) for flag in _NOT_FULL_MEMBERS)
+
+    async def _in_a_group(self, person: str) -> bool:
+        for group in self._settings.allow_groups:
+            if (members := self._groups.get(group)) is None:
+                found = await self._look_up("usergroups.users.list", usergroup=group)
+                members = self._groups.put(group, frozenset(found.get("users", ())))
+            if person in members:
+                return True
+        return False
+
+    async def _user(self, person: str) -> Json:
+        if (user := self._users.get(person)) is None:
+            user = self._users.put(person, (await self._look_up("users.info", user=person)).get("user", {}))
+        return user
+
+    async def _look_up(self, method: str, **arguments: str) -> Json:
+        try:
+            return await self._api.call(method, **arguments)
+        except (Refused, MissingScope) as error:
+            log.warning("slack lookup failed", reason=str(error), **arguments)
+            return {}

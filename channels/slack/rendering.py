@@ -1,0 +1,108 @@
+"""Messages and views as Block Kit."""
+
+from enum import StrEnum
+from html import escape
+
+from channels import markdown
+from channels.messages import Button, Form, Outgoing
+from channels.slack.api import Json
+from channels.slack.intake import FORM_ID
+from channels.slack.places import FormState
+
+# A section's limit, which is the tightest: a piece that fits it can be posted and edited in every format.
+PIECE_LIMIT = 3000
+_BUTTONS_PER_ROW, _LABEL_LIMIT, _TITLE_LIMIT, _BLOCKS_PER_VIEW = 25, 75, 24, 100
+
+
+class Format(StrEnum):
+    """From the richest to the one that is always accepted."""
+
+    MARKDOWN = "markdown"
+    MRKDWN = "mrkdwn"
+    PLAIN = "plain"
+
+
+def split(message: Outgoing) -> list[Outgoing]:
+    texts = markdown.split(message.markdown, PIECE_LIMIT, _longest_rendering) or ([""] if message.buttons else [])
+    pieces = [
+        Outgoing(markdown=text, buttons=message.buttons if number == len(texts) else (), quiet=message.quiet)
+        for number, text in enumerate(texts, 1)
+    ]
+    return pieces + [Outgoing(files=(file,), quiet=message.quiet) for file in message.files]
+
+
+def message(piece: Outgoing, format_: Format, note: str = "") -> Json:
+    """The arguments that posting and editing share. `note` is our own mrkdwn, in small print under the text."""
+    plain = markdown.to_plain(piece.markdown)
+    blocks: list[Json] = []
+    if plain.strip():
+        if format_ is Format.MARKDOWN:
+            blocks.append({"type": "markdown", "text": markdown.to_safe_markdown(piece.markdown)})
+        elif format_ is Format.MRKDWN:
+            blocks.append(_section(piece.markdown))
+        elif piece.buttons:  # `text` shows only in a message without blocks
+            blocks.append({"type": "section", "text": _plain_text(plain)})
+    for start in range(0, len(piece.buttons), _BUTTONS_PER_ROW):
+        row = enumerate(piece.buttons[start : start + _BUTTONS_PER_ROW], start)
+        blocks.append({"type": "actions", "elements": [_button(button, number) for number, button in row]})
+    if note and blocks:
+        blocks.append({"type": "context", "elements": [{"type": "mrkdwn", "text": note}]})
+    # Beside blocks, the text is what notifications and screen readers get.
+    return {**literal(plain.strip() or ", ".join(button.label for button in piece.buttons)), "blocks": blocks}
+
+
+def literal(text: str) -> Json:
+    """A message that shows `text` as it is."""
+    return {"text": escape(text, quote=False), "mrkdwn": False, "parse": "none"}
+
+
+def home(source: str) -> Json:
+    """Views take no markdown blocks."""
+    texts = markdown.split(source, PIECE_LIMIT, lambda text: _length(markdown.to_mrkdwn(text)))
+    return {"type": "home", "blocks": [_section(text) for text in texts[:_BLOCKS_PER_VIEW]]}
+
+
+def modal(form: Form, state: FormState) -> Json:
+    field = {"type": "plain_text_input", "action_id": FORM_ID, "multiline": True, "focus_on_load": True}
+    return {
+        "type": "modal",
+        "callback_id": FORM_ID,
+        "private_metadata": state.model_dump_json(),
+        "title": _plain_text(_shortened(form.title, _TITLE_LIMIT)),
+        "submit": _plain_text("Submit"),
+        "close": _plain_text("Cancel"),
+        "blocks": [{"type": "input", "block_id": FORM_ID, "label": _plain_text(form.label), "element": field}],
+    }
+
+
+def _section(source: str) -> Json:
+    # Unless it is verbatim, Slack makes a mention of any @name.
+    return {"type": "section", "text": {"type": "mrkdwn", "text": markdown.to_mrkdwn(source), "verbatim": True}}
+
+
+def _button(button: Button, number: int) -> Json:
+    label = _plain_text(_shortened(button.label, _LABEL_LIMIT))
+    style = {} if button.style == "plain" else {"style": button.style}
+    return {"type": "button", "action_id": f"purser_{number}", "text": label, "value": button.payload, **style}
+
+
+def _plain_text(text: str) -> Json:
+    return {"type": "plain_text", "text": text, "emoji": False}
+
+
+def _shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def _longest_rendering(source: str) -> int:
+    renderings = (
+        markdown.to_safe_markdown(source),
+        markdown.to_mrkdwn(source),
+        literal(markdown.to_plain(source))["text"],
+    )
+    return max(map(_length, renderings))
+
+
+def _length(text: str) -> int:
+    """In UTF-16 units, the larger of the ways that Slack might count."""
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
