@@ -23,7 +23,7 @@ class Format(StrEnum):
 
 
 def split(message: Outgoing) -> list[Outgoing]:
-    texts = markdown.split(message.markdown, PIECE_LIMIT, _longest_rendering) or ([""] if message.buttons else [])
+    texts = _texts(message.markdown) or ([""] if message.buttons else [])
     pieces = [
         Outgoing(markdown=text, buttons=message.buttons if number == len(texts) else (), quiet=message.quiet)
         for number, text in enumerate(texts, 1)
@@ -92,6 +92,17 @@ def _plain_text(text: str) -> Json:
 
 def _shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def _texts(source: str) -> list[str]:
+    """Rendering every trial cut three ways takes seconds, so this cuts by length, allowing for the growth it sees."""
+    texts = markdown.split(source, PIECE_LIMIT)
+    sizes = [_longest_rendering(text) for text in texts]
+    room = [len(text) * PIECE_LIMIT // size for text, size in zip(texts, sizes, strict=True) if size > PIECE_LIMIT]
+    if not room:
+        return texts
+    shorter = markdown.split(source, max(min(room) * 9 // 10, PIECE_LIMIT // 2))
+    return [piece for text in shorter for piece in markdown.split(text, PIECE_LIMIT, _longest_rendering)]
 
 
 def _longest_rendering(source: str) -> int:
