@@ -1,0 +1,46 @@
+"""All the configured servers. One instance serves every run in a process."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from engine.tools.base import Tool, ToolError
+from engine.tools.mcp.server import Server
+from engine.tools.mcp.settings import McpServerSettings, matches
+from engine.tools.mcp.tool import McpTool
+
+
+class McpServers:
+    def __init__(
+        self, settings_by_name: Mapping[str, McpServerSettings], clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._servers = {name: Server(name, settings, clock) for name, settings in settings_by_name.items()}
+
+    async def tools(self, name: str) -> list[Tool[Any]]:
+        """The server's tools that pass its filters. They outlast reconnections. Raises ToolError if it is down."""
+        server = self._server(name)
+        session = await server.session()
+        tools = [McpTool(server, listed) for listed in session.tools if server.settings.offers(listed.name)]
+        return list({tool.name: tool for tool in tools}.values())
+
+    async def check(self, name: str) -> str:
+        """One line for the operator on what the server offers right now. Raises ToolError if it is down."""
+        server = self._server(name)
+        (await server.session()).doubtful = True
+        session, settings = await server.session(), server.settings
+        names = {listed.name for listed in session.tools}
+        line = f"{session.title or name}: {sum(map(settings.offers, names))} of {len(names)} tools"
+        patterns = dict.fromkeys([*settings.tools, *settings.exclude, *settings.read_only, *settings.safe])
+        if idle := [pattern for pattern in patterns if not any(matches(tool, [pattern]) for tool in names)]:
+            line += f"; no tool matches {', '.join(idle)}"
+        return line
+
+    async def close(self) -> None:
+        """Ends every connection, and the servers that were started for them."""
+        await asyncio.gather(*(server.close() for server in self._servers.values()))
+
+    def _server(self, name: str) -> Server:
+        if name not in self._servers:
+            raise ToolError(f"No MCP server is called {name}. Add [mcp.{name}] to the config.")
+        return self._servers[name]

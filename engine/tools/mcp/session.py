@@ -1,0 +1,174 @@
+"""One connection to one server. Only this module imports the `mcp` library."""
+
+import asyncio
+import math
+import os
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, TextIO
+
+import anyio
+import httpx2
+from mcp import Client, StdioServerParameters, types
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+
+from engine.tools.mcp.errors import CallFailed, NotDelivered
+from engine.tools.mcp.settings import McpServerSettings
+
+MAX_PAGES = 100
+MAX_EVENT_BYTES = 32 * 1024 * 1024  # the library's own limit is too small for a screenshot
+
+
+class Session:
+    """The library's client must be entered and left by one task, so a task of its own does just that."""
+
+    def __init__(self, settings: McpServerSettings) -> None:
+        self.tools: list[types.Tool] = []
+        self.title = ""
+        self.failure = ""  # why it never connected
+        self.doubtful = False  # something suggests that the server has changed, or is stuck
+        self._settings = settings
+        self._client: Client | None = None
+        self._http_status = 0
+        self._stderr = b""
+        self._settled = asyncio.Event()
+        self._scope = anyio.CancelScope(deadline=anyio.current_time() + settings.connect_deadline)
+        self.owner = asyncio.create_task(self._own())
+
+    async def connected(self) -> bool:
+        await self._settled.wait()
+        return self._client is not None and not self._scope.cancel_called
+
+    def close(self) -> None:
+        """`owner` ends soon afterwards, and with it a server that was started."""
+        self._scope.cancel()
+
+    async def verify(self) -> None:
+        """Settles a doubt by listing the tools again. A server that can't do that is given up."""
+        if not (self.doubtful and self._client):
+            return
+        try:
+            async with asyncio.timeout(self._settings.connect_deadline):
+                self.tools = await _list_tools(self._client)
+            self.doubtful = False
+        except Exception:
+            self.close()
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        if not self._client:
+            raise NotDelivered("the connection closed")
+        try:
+            async with asyncio.timeout(self._settings.deadline):
+                return await self._client.call_tool(tool, arguments)
+        except Exception as error:  # whatever a server does, it costs one call
+            self.doubtful = True
+            if isinstance(error, SessionNotFoundError):
+                raise NotDelivered("it forgot the session") from None
+            if isinstance(error, ConnectionClosedError):
+                raise CallFailed("the connection was lost. The call may or may not have taken effect") from None
+            if isinstance(error, TimeoutError):
+                raise CallFailed(f"no answer in {self._settings.deadline:g} s. It may still take effect") from None
+            raise CallFailed(self._explain(error)) from None
+
+    async def _own(self) -> None:
+        try:
+            with self._scope:
+                async with self._connect() as client:
+                    self.tools = await _list_tools(client)
+                    if about := client.server_info:
+                        self.title = f"{about.name} {about.version}".strip()
+                    self._scope.deadline = math.inf
+                    self._client = client
+                    self._settled.set()
+                    await anyio.sleep_forever()
+            reason = f"no answer in {self._settings.connect_deadline:g} s"
+        except Exception as error:
+            reason = self._explain(error)
+        finally:
+            was_connected, self._client = self._client is not None, None
+            self._settled.set()
+        if not was_connected:
+            status = f"HTTP {self._http_status}: " if self._http_status >= 400 else ""
+            said = " ".join(self._settings.masked(self._stderr.decode(errors="replace")).split())[-300:]
+            self.failure = status + reason + (f"; it said: {said}" if said else "")
+
+    @asynccontextmanager
+    async def _connect(self) -> AsyncIterator[Client]:
+        settings = self._settings
+        # The check of results runs the server's own regular expressions, and would do so on our event loop.
+        options: dict[str, Any] = {"cache": None, "validate_tool_results": False, "message_handler": self._notice}
+        if settings.url:
+            async with httpx2.AsyncClient(
+                headers={name: value.get_secret_value() for name, value in settings.headers.items()},
+                timeout=httpx2.Timeout(settings.connect_deadline, read=None),  # each request has a deadline
+                event_hooks={"response": [self._note_status]},
+            ) as http:
+                transport = streamable_http_client(
+                    settings.url.get_secret_value(),
+                    http_client=http,
+                    max_sse_event_size=MAX_EVENT_BYTES,
+                    keep_open_on_network_error=True,
+                )
+                async with Client(transport, **options) as client:
+                    yield client
+        else:
+            program = StdioServerParameters(
+                command=settings.command or "",
+                args=list(settings.args),
+                env={name: value.get_secret_value() for name, value in settings.env.items()},
+                cwd=settings.cwd,
+            )
+            with self._keeping_stderr() as stderr:
+                async with Client(stdio_client(program, stderr), **options) as client:
+                    yield client
+
+    @contextmanager
+    def _keeping_stderr(self) -> Iterator[TextIO]:
+        """A server's last words explain a failed start. They may hold secrets, so they don't go straight to our log."""
+        reading, writing = os.pipe()
+
+        def keep_the_end() -> None:
+            while chunk := os.read(reading, 65536):
+                self._stderr = (self._stderr + chunk)[-16384:]
+            os.close(reading)
+
+        reader = threading.Thread(target=keep_the_end, daemon=True)
+        reader.start()
+        try:
+            with os.fdopen(writing, "w") as file:
+                yield file
+        finally:
+            reader.join(0.1)  # immediate, unless the server left a child behind
+
+    async def _notice(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self.doubtful = True
+
+    async def _note_status(self, response: httpx2.Response) -> None:
+        if response.request.method == "POST":
+            self._http_status = response.status_code
+
+    def _explain(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, ConnectionClosedError) and error.__cause__:
+            error = error.__cause__
+        if isinstance(error, FileNotFoundError):
+            return f"{error.filename or self._settings.command} was not found"
+        text = str(error) if isinstance(error, MCPError | CallFailed) else f"{type(error).__name__}: {error}"
+        return self._settings.masked(text)[:1000].rstrip(". :")
+
+
+async def _list_tools(client: Client) -> list[types.Tool]:
+    if client.server_capabilities.tools is None:
+        return []
+    tools, cursor = [], None
+    for _ in range(MAX_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        tools += page.tools
+        if not (cursor := page.next_cursor):
+            return tools
+    raise CallFailed("its list of tools never ends")
