@@ -1,0 +1,168 @@
+"""Reads a column of numbers or dates however they are spelled. What could mean two things stays text, with a note."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
+from datetime import datetime, time
+from decimal import Decimal
+from typing import Literal
+
+from engine.sources.sheets import Number
+
+Mark = Literal[".", ","]
+
+_MISSING = frozenset(("", "-", "–", "—", "na", "n/a", "n.a.", "#n/a", "#div/0!", "nan", "null", "none"))
+_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
+_UNIT = r"[$€£¥₹₽%]|USD|EUR|GBP|CHF"
+_DRESSED = re.compile(rf"([-+]?)({_UNIT})? ?(-?)([0-9.,][0-9.,' ]*?)([eE][-+]?[0-9]{{1,2}})? ?({_UNIT})?(-?)")
+_LOOK_ALIKES = str.maketrans("−–\xa0\u202f\u2009’０１２３４５６７８９．，－", "--   '0123456789.,-")
+_DIGITS = {
+    mark: re.compile(rf"(?:0|[1-9]\d*|[1-9]\d{{0,2}}(?:[{group}' ]\d{{2,3}})*[{group}' ]\d{{3}})?(?:[{mark}]\d+)?")
+    for mark, group in (".,", ",.")
+}
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
+_DAYS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d/%m/%y", "%m/%d/%y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
+)
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+
+
+@dataclass(frozen=True)
+class Reading:
+    type: str = "VARCHAR"  # in DuckDB's words
+    # Each cell's standard spelling. A cell that isn't here is missing. None leaves the cells as they are.
+    spelling: dict[str, str] | None = field(default=None, repr=False)
+    note: str = ""
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell is a number or a date, and so unlikely to be a heading."""
+    return bool(_number(cell, ".") or _number(cell, ",") or re.match(r"\d{1,4}[-./]\d\d?[-./]\d{1,4}\b", cell))
+
+
+def decimal_mark(cells: Iterable[str]) -> Mark | None:
+    """The mark that the unambiguous numbers among `cells` agree on."""
+    marks: set[Mark] = set()
+    for cell in cells:
+        point, comma = _number(cell, "."), _number(cell, ",")
+        if bool(point) != bool(comma):
+            marks.add("." if point else ",")
+    return marks.pop() if len(marks) == 1 else None
+
+
+def read_column(cells: Iterable[str], mark: Mark | None) -> Reading:
+    """`mark` is the file's decimal mark, where that is known."""
+    distinct = dict.fromkeys(cells)
+    present = [cell for cell in distinct if cell.lower() not in _MISSING]
+    if not present:
+        return Reading()
+    if all(cell.lower() in ("true", "false") for cell in present):
+        return Reading("BOOLEAN", {cell: cell.lower() for cell in present})
+    reading = _as_numbers(present, mark) or _as_dates(present) or _as_text(present)
+    if reading.spelling and (gap := next((cell for cell in distinct if cell and cell not in reading.spelling), None)):
+        return replace(reading, note=" and ".join(filter(None, (reading.note, f"has {gap!r} read as missing"))))
+    return reading
+
+
+def _each(cells: Collection[str], read: Callable[[str], str | None]) -> dict[str, str] | None:
+    spelling = {}
+    for cell in cells:
+        if (value := read(cell)) is None:
+            return None
+        spelling[cell] = value
+    return spelling
+
+
+def _as_numbers(cells: list[str], mark: Mark | None) -> Reading | None:
+    point = _each(cells, lambda cell: _number(cell, "."))
+    comma = None if point and mark == "." else _each(cells, lambda cell: _number(cell, ","))
+    if point and comma and point != comma and mark is None:
+        example = next(cell for cell in cells if point[cell] != comma[cell])
+        return Reading(note=f"is text, because {example!r} could be {point[example]} or {comma[example]}")
+    spelling = (comma or point) if mark == "," else (point or comma)
+    if not spelling:
+        return None
+    dressed = [cell for cell in cells if cell != spelling[cell]]
+    units = {unit for cell in dressed for unit in re.findall(_UNIT, cell)}
+    if len(units) > 1:
+        return Reading(note=f"is text, because it mixes {' and '.join(sorted(units))}")
+    whole = max(len(value.lstrip("-").partition(".")[0]) for value in spelling.values())
+    scale = max(len(value.partition(".")[2]) for value in spelling.values())
+    if whole > 18 and all(cell.isdigit() for cell in cells):
+        return Reading()  # identifiers
+    kind = "DOUBLE" if whole > 18 or scale > 6 else f"DECIMAL(38,{scale})" if scale else "BIGINT"
+    example = max(dressed, key=len, default="")
+    return Reading(kind, spelling, f"has {example!r} read as {spelling[example]}" if example else "")
+
+
+def _number(cell: str, mark: str) -> str | None:
+    if isinstance(cell, Number):
+        return f"{Decimal(cell):f}"
+    if (mark == "." or "." not in cell) and _PLAIN.fullmatch(cell):
+        return cell
+    cell = cell.translate(_LOOK_ALIKES)
+    if cell.startswith("(") and cell.endswith(")"):
+        cell = f"-{cell[1:-1]}"
+    if len(cell) > 60 or not (match := _DRESSED.fullmatch(cell)):
+        return None
+    sign, before, inner_sign, digits, exponent, after, last_sign = match.groups("")
+    signs = sign + inner_sign + last_sign
+    phone = signs == "+" and len(digits) > 7 and digits.replace(" ", "").isdigit()
+    if len(signs) > 1 or phone or not _DIGITS[mark].fullmatch(digits):
+        return None
+    value = Decimal(signs + re.sub(rf"[^0-9{mark}]", "", digits).replace(",", ".") + exponent)
+    return f"{value.scaleb(-2) if '%' in (before, after) else value:f}"
+
+
+def _as_dates(cells: list[str]) -> Reading | None:
+    if not 6 <= len(cells[0]) <= 35:
+        return None
+    if spelling := _each(cells, _iso_moment):
+        note = ""
+    else:
+        readings = [reading for day in _DAYS if (reading := _in_format(cells, day))]
+        if not readings:
+            return None
+        spelling = readings[0]
+        if example := next((cell for cell in cells if spelling[cell] != readings[-1][cell]), None):
+            return Reading(note=f"is text, because {example!r} could have the day or the month first; use strptime")
+        note = f"has {cells[0]!r} read as {spelling[cells[0]]}"
+    if all(len(value) == 10 for value in spelling.values()):
+        return Reading("DATE", spelling, note)
+    zoned = any(datetime.fromisoformat(value).tzinfo for value in spelling.values())
+    return Reading("TIMESTAMPTZ" if zoned else "TIMESTAMP", spelling, note)
+
+
+def _in_format(cells: list[str], day: str) -> dict[str, str] | None:
+    def read(cell: str) -> str | None:
+        for clock in _TIMES:
+            try:
+                return _spelled(datetime.strptime(cell, day + clock))  # noqa: DTZ007 (the file names no zone)
+            except ValueError:
+                continue
+        return _iso_moment(cell)
+
+    return _each(cells, read)
+
+
+def _iso_moment(cell: str) -> str | None:
+    try:
+        return _spelled(datetime.fromisoformat(cell)) if _ISO.fullmatch(cell) else None
+    except ValueError:
+        return None
+
+
+def _spelled(moment: datetime) -> str:
+    return moment.date().isoformat() if moment.timetz() == time() else moment.isoformat(" ")
+
+
+def _as_text(cells: list[str]) -> Reading:
+    """A column that is nearly all numbers would sort and compare as text, which should not come as a surprise."""
+    sample = cells[:1000]
+    if sum(map(is_value, sample)) * 2 <= len(sample):
+        return Reading()
+    odd = next((cell for cell in cells if not is_value(cell)), None)
+    return Reading(
+        note=f"is text, because of {odd[:40]!r}" if odd else "is text, because its format is mixed or unknown"
+    )

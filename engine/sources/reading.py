@@ -1,0 +1,58 @@
+"""Turns a file of any supported format into text. It runs in an isolated process."""
+
+from contextlib import suppress
+from typing import Literal, TypedDict, assert_never
+
+from engine.sources.documents import docx_text, pdf_text
+from engine.sources.formats import Format, decode, identify
+from engine.sources.images import downscale
+from engine.sources.sheets import Sheet, as_csv, csv_sheet, xlsx_sheets
+from engine.sources.tables import find_table
+from engine.values import Refusal
+
+MAX_TEXT_CHARS = 50_000_000
+
+
+class Content(TypedDict):
+    format: Format
+    kind: Literal["text", "table", "image"]
+    text: str
+    summary: str  # of a table whose text is longer than `small`
+
+
+def read(name: str, data: bytes, small: int = MAX_TEXT_CHARS) -> Content:
+    found = identify(name, data)
+    text = summary = ""
+    match found:
+        case "image":
+            downscale(data)  # so that a bad one is refused now, and not in the middle of a run
+            return Content(format=found, kind="image", text="", summary="")
+        case "pdf":
+            text = pdf_text(data)
+        case "docx":
+            text = docx_text(data)
+        case "text":
+            text = decode(data)
+        case "csv":
+            text = decode(data)
+            if len(text) > small:
+                with suppress(Refusal):  # it is still text; the table tool says what is wrong with it
+                    summary = find_table(csv_sheet(text)).describe()
+        case "xlsx":
+            sheets = xlsx_sheets(data)
+            text = "\n".join(map(_sheet_text, sheets))
+            if len(text) > small:
+                summary = "\n".join(f"[Sheet {sheet.name}]\n{find_table(sheet).describe()}" for sheet in sheets)
+                summary = f"Sheets: {', '.join(sheet.name for sheet in sheets)}\n{summary}"
+        case _:
+            assert_never(found)
+    if not text.strip():
+        raise Refusal("It is empty.")
+    if len(text) > MAX_TEXT_CHARS:
+        raise Refusal(f"It holds more than the limit of {MAX_TEXT_CHARS:,} characters.")
+    text = text.encode(errors="replace").decode()  # a PDF's font tables can yield half a surrogate pair
+    return Content(format=found, kind="table" if found in ("csv", "xlsx") else "text", text=text, summary=summary)
+
+
+def _sheet_text(sheet: Sheet) -> str:
+    return "\n".join([f"[Sheet {sheet.name}]", *sheet.notes, as_csv(filter(None, sheet.rows))])
