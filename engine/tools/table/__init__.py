@@ -1,0 +1,3 @@
+from engine.tools.table.tool import Table, TableOptions
+
+__all__ = ["Table", "TableOptions"]

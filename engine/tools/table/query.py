@@ -1,0 +1,172 @@
+"""Answers one query, in an isolated process.
+
+We load the files that the query names into a database in memory, and then shut DuckDB off from every file, extension
+and host. Only after that does it run the model's SQL.
+"""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path, PurePosixPath
+
+import duckdb
+
+from engine.sources.formats import decode, identify
+from engine.sources.sheets import as_csv, csv_sheet, xlsx_sheets
+from engine.sources.tables import Table, find_table
+from engine.tools.base import ToolError
+from engine.tools.table.charts import draw
+from engine.tools.table.export import Row, export, spelled
+from engine.tools.table.tool import Query, TableOptions
+from engine.tools.workspace import SOURCES, read_bytes, resolve, write_bytes
+from engine.values import Refusal
+
+MAX_FILE_BYTES = 50 * 2**20
+_MAX_SAVED_ROWS = {".csv": 1_000_000, ".xlsx": 200_000, ".docx": 1000, ".png": 50_000}
+_MAX_CELL_CHARS = 300
+_MAX_SHOWN_CHARS = 20_000
+_MAX_NOTES = 12
+_QUOTED = re.compile(r"""--[^\n]*|/\*.*?\*/|'((?:[^']|'')*)'|"((?:[^"]|"")*)\"""", re.DOTALL)
+_FILE = re.compile(r"(.+?\.(?:csv|tsv|txt|xlsx|xlsm))(?:#(.+))?", re.IGNORECASE)
+
+
+def answer(workspace: Path, query: Query, options: TableOptions) -> str:
+    try:
+        return _answer(workspace, query, options)
+    except ToolError as error:
+        raise Refusal(str(error)) from None
+    except duckdb.OutOfMemoryException:
+        raise Refusal("It needs too much memory. Filter or aggregate earlier.") from None
+    except (duckdb.PermissionException, duckdb.CatalogException) as error:
+        reason = "It names a file that can't be read." if isinstance(error, duckdb.PermissionException) else error
+        files = ", ".join(f"'{name}'" for name in islice(_table_files(workspace), 30)) or "none"
+        raise Refusal(f"{reason}\nName a file directly after FROM, in quotes. Files: {files}.") from None
+    except duckdb.Error as error:
+        raise Refusal(str(error)[:2000]) from None
+
+
+def _answer(workspace: Path, query: Query, options: TableOptions) -> str:
+    database = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "allow_persistent_secrets": False,
+            "python_enable_replacements": False,
+            "memory_limit": f"{options.memory_mb // 2}MiB",
+            "temp_directory": "",
+            "threads": 2,
+        }
+    )
+    database.execute("SET TimeZone = 'UTC'")
+    notes = []
+    for name, table in _named_tables(workspace, query.sql):
+        _load(database, name, table)
+        notes += [f"{name}: {note}" for note in table.notes[:_MAX_NOTES]]
+        if len(table.notes) > _MAX_NOTES:
+            notes.append(f"{name}: There are {len(table.notes) - _MAX_NOTES} more notes. DESCRIBE shows the types.")
+    database.execute("SET enable_external_access = false; SET lock_configuration = true")
+    _require_select(database, query.sql)
+
+    suffix = PurePosixPath(query.save_as).suffix.lower()
+    limit = _MAX_SAVED_ROWS[suffix] if suffix else options.max_rows
+    database.execute(query.sql)
+    columns = [column[0] for column in database.description or ()]
+    rows = database.fetchmany(limit + 1)
+    if suffix:
+        if len(rows) > limit:
+            raise Refusal(f"A {suffix} file takes at most {limit:,} rows. Aggregate or filter them.")
+        chart = query.chart or "bar"
+        data = (
+            draw(chart, columns, rows, query.title) if suffix == ".png" else export(suffix, columns, rows, query.title)
+        )
+        write_bytes(workspace, query.save_as, data)
+        notes.insert(0, f"Saved {query.save_as} from {len(rows):,} rows.")
+    return "\n".join([_shown(columns, rows, options.max_rows), *notes])
+
+
+def _require_select(database: duckdb.DuckDBPyConnection, sql: str) -> None:
+    # This is for a clear error; the lock is what protects. A PIVOT is a MULTI, or in older versions several statements.
+    bare = _QUOTED.sub("", sql).strip().rstrip("; \n\t")
+    kinds = [statement.type for statement in database.extract_statements(sql)]
+    if (
+        not kinds
+        or kinds[-1] not in (duckdb.StatementType.SELECT, duckdb.StatementType.MULTI)
+        or (len(kinds) > 1 and ";" in bare)
+    ):
+        raise Refusal("Give one SELECT statement. Files can't be changed; save_as writes a new one.")
+
+
+def _named_tables(workspace: Path, sql: str) -> Iterator[tuple[str, Table]]:
+    quoted = (single.replace("''", "'") or double.replace('""', '"') for single, double in _QUOTED.findall(sql))
+    for name in dict.fromkeys(quoted):
+        if (match := _FILE.fullmatch(name)) and (path := _existing(workspace, match[1])):
+            try:
+                yield name, _read(path, read_bytes(workspace, path, MAX_FILE_BYTES), match[2])
+            except Refusal as refusal:
+                raise Refusal(f"Can't read {path}. {refusal}") from None
+
+
+def _existing(workspace: Path, name: str) -> str | None:
+    """Any other text that looks like a file's name may be just a value in the query."""
+    for path in (name, f"{SOURCES}/{name}"):
+        try:
+            if resolve(workspace, path).is_file():
+                return path
+        except (ToolError, OSError):
+            break
+    return None
+
+
+def _read(path: str, data: bytes, sheet_name: str | None) -> Table:
+    found = identify(path, data)
+    if found in ("csv", "text"):
+        return find_table(csv_sheet(decode(data)))
+    if found != "xlsx":
+        raise Refusal("It is neither CSV nor XLSX.")
+    sheets = xlsx_sheets(data)
+    names = ", ".join(sheet.name for sheet in sheets)
+    if sheet_name is None:
+        # A cover sheet is one column of text.
+        chosen = next((sheet for sheet in sheets if any(len(row) > 1 for row in sheet.rows)), sheets[0])
+        if len(sheets) > 1:
+            chosen.notes.append(f"This is the sheet {chosen.name}, of {names}.")
+        return find_table(chosen)
+    for sheet in sheets:
+        if sheet.name.strip().casefold() == sheet_name.strip().casefold():
+            return find_table(sheet)
+    raise Refusal(f"It has no sheet {sheet_name!r} with data. Its sheets: {names}.")
+
+
+def _load(database: duckdb.DuckDBPyConnection, name: str, table: Table) -> None:
+    columns = ", ".join(f"{_identifier(column)} {reading.type}" for column, reading in table.columns.items())
+    database.execute(f"CREATE TABLE {_identifier(name)} ({columns})")
+    clean = Path("table.csv")  # in the process's scratch folder
+    with clean.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(table.rows())
+    dialect = "AUTO_DETECT false, HEADER false, DELIMITER ',', QUOTE '\"', ESCAPE '\"', NEW_LINE '\\n'"
+    database.execute(f"COPY {_identifier(name)} FROM '{clean}' ({dialect})")
+    clean.unlink()
+
+
+def _identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _table_files(workspace: Path) -> Iterator[str]:
+    for path in islice(workspace.rglob("*"), 10_000):
+        if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".xlsm"):
+            yield path.relative_to(workspace).as_posix()
+
+
+def _shown(columns: list[str], rows: list[Row], max_rows: int) -> str:
+    text, count = as_csv([columns])[:_MAX_SHOWN_CHARS], 0
+    for row in rows[:max_rows]:
+        cells = ("NULL" if value is None else spelled(value) for value in row)
+        line = as_csv([[cell if len(cell) <= _MAX_CELL_CHARS else f"{cell[:_MAX_CELL_CHARS]}…" for cell in cells]])
+        if len(text) + len(line) > _MAX_SHOWN_CHARS:
+            break
+        text, count = text + line, count + 1
+    if count < len(rows):
+        return f"{text}(Only the first {count} rows are shown.)"
+    return text.rstrip("\n") if rows else f"{text}(No rows.)"
