@@ -1,0 +1,137 @@
+"""A real browser, for pages that need JavaScript or a form."""
+
+import asyncio
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from engine.tools.base import Result, Tool, ToolContext, ToolError
+from engine.tools.web import chromium
+from engine.tools.web.guard import Guard, Resolver, system_resolver, web_address
+from engine.tools.web.paging import page_of
+from engine.tools.web.settings import ContextSize, Domain, Location, WebSettings
+from engine.tools.workspace import write_bytes
+from engine.values import Refusal, Settings, new_id
+
+if TYPE_CHECKING:
+    from engine.tools.web.tabs import Tab, Tabs
+
+
+class BrowserOptions(Settings):
+    context_size: ContextSize = "medium"
+    location: Location | None = None
+    allowed_domains: tuple[Domain, ...] = ()
+
+
+class Step(BaseModel):
+    action: Literal["open", "read", "click", "type", "screenshot"]
+    url: str = Field(default="", description="To open; for click and type, the page they act on")
+    target: str = Field(default="", description='To click (after typing, if any), as read shows it: button "Save"')
+    fields: dict[str, str] = Field(default={}, description="To type: text by element. A final \\n presses Enter")
+    page: int = Field(default=1, ge=1)
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        needs = {"open": ("url",), "click": ("url", "target"), "type": ("url", "fields")}.get(self.action, ())
+        if missing := [name for name in needs if not getattr(self, name)]:
+            raise ValueError(f"{self.action} needs {' and '.join(missing)}")
+        return self
+
+
+class Browser(Tool[Step]):
+    name = "browser"
+    description = "Drives a real browser. Fill in and submit a form with one type call."
+    arguments = Step
+    deadline = 120
+    Options = BrowserOptions
+
+    def __init__(self, options: BrowserOptions, settings: WebSettings, resolver: Resolver = system_resolver) -> None:
+        self.options = options
+        self.settings = settings
+        self._guard = Guard(settings.allow_private, options.allowed_domains, resolver)
+        self._jobs: dict[Path, tuple[Tabs, defaultdict[str, asyncio.Lock]]] = {}
+
+    def problem(self) -> str | None:
+        """What is missing for this tool to work, and how to get it."""
+        return chromium.problem(self.settings)
+
+    def risky(self, arguments: Step, context: ToolContext) -> bool:
+        return arguments.action in ("click", "type")
+
+    async def run(self, arguments: Step, context: ToolContext) -> Result:
+        if problem := self.problem():
+            raise ToolError(problem)
+        from playwright.async_api import Error
+
+        try:
+            url = str(web_address(arguments.url)) if arguments.url else ""
+            tabs, turns = self._job(context)
+            async with turns[context.caller]:
+                tab = await tabs.of(context.caller, self.options.location)
+                try:
+                    return await self._act(arguments, url, tab, context)
+                except asyncio.CancelledError:
+                    await tab.blank()
+                    raise
+        except Error as error:
+            raise ToolError(f"The browser failed: {error.message.splitlines()[0][:300]}") from None
+        except Refusal as refusal:
+            raise ToolError(str(refusal)) from None
+
+    def _job(self, context: ToolContext) -> tuple["Tabs", defaultdict[str, asyncio.Lock]]:
+        from engine.tools.web.tabs import Tabs
+
+        job = self._jobs.get(context.workspace)
+        if job is None or job[0].broken:
+            tabs = Tabs(self.settings, self._guard, context.workspace)
+            job = self._jobs[context.workspace] = tabs, defaultdict(asyncio.Lock)
+
+            async def close() -> None:
+                if self._jobs.get(context.workspace) is job:
+                    del self._jobs[context.workspace]
+                await tabs.close()
+
+            context.on_close(close)
+        return job
+
+    async def _act(self, step: Step, url: str, tab: "Tab", context: ToolContext) -> Result:
+        from engine.tools.web import actions
+
+        page = await tab.page()
+        elsewhere = page.url == "about:blank" or (
+            url and step.url != page.url and url.rstrip("/") != page.url.rstrip("/")
+        )
+        opened = step.action == "open" or elsewhere
+        if opened:
+            if not (url or tab.url):
+                raise ToolError("No page is open. Open one first.")
+            lost = tab.unsent and step.action == "click"
+            page = await tab.open(url or str(web_address(tab.url)))
+            if lost:
+                raise ToolError(
+                    "The page was loaded again, so what was typed is gone. Give type both fields and target."
+                )
+        if self.risky(step, context):
+            # Consent was given for the site that the call names.
+            if web_address(page.url).origin() != web_address(url).origin():
+                raise ToolError(f"That address led to {page.url[:2000]}. Give that as url to act there.")
+            if step.action == "type":
+                await actions.fill(page, step.fields)
+                tab.unsent = not (step.target or any(text.endswith("\n") for text in step.fields.values()))
+            if step.target:
+                await actions.click(page, step.target)
+        page = await tab.arrive(wait=self.risky(step, context))
+
+        heading = f"{page.url[:2000]}\n{(await page.title())[:200]}"
+        if step.action == "screenshot":
+            path = f"screenshots/{new_id(6)}.png"
+            await asyncio.to_thread(write_bytes, context.workspace, path, await page.screenshot())
+            return Result(f"{heading}\nSaved {path}.", images=(path,))
+        number = step.page if step.action == "read" else 1
+        text = page_of(await actions.outline(page), number, self.options.context_size)
+        if tab.status >= 400:
+            return Result(f"{heading}\nHTTP status {tab.status}\n\n{text}")
+        asked = (step.url.strip(),) if step.action == "open" else ()
+        return Result(f"{heading}\n\n{text}", fetched=tuple(dict.fromkeys((*asked, page.url))))

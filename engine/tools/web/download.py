@@ -1,0 +1,89 @@
+"""One bounded GET, guarded at every connection and redirect."""
+
+import asyncio
+import socket
+from dataclasses import dataclass
+
+import aiohttp
+from aiohttp.abc import AbstractResolver, ResolveResult
+
+from engine.tools.web.guard import Guard, web_address
+from engine.values import Refusal
+
+USER_AGENT = "Mozilla/5.0 (compatible; Purser)"
+_MAX_REDIRECTS = 10
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str  # after redirects
+    name: str  # the server's name for the file, or the end of the path
+    media_type: str
+    charset: str | None
+    data: bytes
+
+
+class _GuardedResolver(AbstractResolver):
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+
+    async def resolve(self, host: str, port: int = 0, family: int = socket.AF_INET) -> list[ResolveResult]:
+        return [
+            ResolveResult(
+                hostname=host,
+                host=address,
+                port=port,
+                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
+                proto=0,
+                flags=socket.AI_NUMERICHOST,
+            )
+            for address in await self._guard.addresses(host)
+        ]
+
+    async def close(self) -> None:
+        pass
+
+
+async def download(address: str, guard: Guard, *, max_bytes: int, seconds: float) -> Download:
+    """Raises Refusal. Its text never repeats more of an address than the host, as links can hold tokens."""
+    url = web_address(address)
+    connector = aiohttp.TCPConnector(resolver=_GuardedResolver(guard), use_dns_cache=False)
+    headers = {"User-Agent": USER_AGENT, "Accept": "text/html,*/*;q=0.8"}
+    try:
+        async with (
+            aiohttp.ClientSession(connector=connector, headers=headers, max_field_size=65536) as session,
+            asyncio.timeout(seconds),
+        ):
+            for _ in range(_MAX_REDIRECTS + 1):
+                host = url.raw_host or ""
+                if ":" in host or host.replace(".", "").isdigit():  # aiohttp asks no resolver about these
+                    await guard.addresses(host)
+                async with session.get(url, allow_redirects=False) as response:
+                    if response.status in (301, 302, 303, 307, 308) and "Location" in response.headers:
+                        url = web_address(str(url.join(type(url)(response.headers["Location"]))))
+                        continue
+                    if response.status >= 300:
+                        raise Refusal(f"{url.host} answered with HTTP status {response.status}.")
+                    disposition = response.content_disposition
+                    name = (disposition and disposition.filename) or url.name
+                    data = await read_body(response, max_bytes)
+                    return Download(str(url), name, response.content_type, response.charset, data)
+    except TimeoutError:
+        raise Refusal(f"{url.host} did not finish answering in {seconds:g} seconds.") from None
+    except aiohttp.ClientSSLError:
+        raise Refusal(f"No secure connection to {url.host} could be made. Its certificate may be invalid.") from None
+    except aiohttp.ClientConnectorError:
+        raise Refusal(f"Can't connect to {url.host}.") from None
+    except (aiohttp.ClientError, ValueError):
+        raise Refusal(f"{url.host} sent a broken or incomplete answer.") from None
+    raise Refusal(f"The address redirects more than {_MAX_REDIRECTS} times.")
+
+
+async def read_body(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+    """Counts bytes after decompression."""
+    body = bytearray()
+    async for chunk in response.content.iter_chunked(2**16):
+        body += chunk
+        if max(len(body), response.content_length or 0) > max_bytes:
+            raise Refusal(f"The answer is larger than the limit of {max_bytes >> 20} MB.")
+    return bytes(body)

@@ -1,0 +1,110 @@
+"""Reads a web address as text, for a model or as a run's source."""
+
+import mimetypes
+import re
+from collections import OrderedDict
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel, Field
+
+from engine.sources.intake import MAX_SOURCE_BYTES, safe_name
+from engine.sources.isolation import run_isolated
+from engine.tools.base import Result, Tool, ToolContext, ToolError
+from engine.tools.web.guard import Guard, Resolver, system_resolver, web_address
+from engine.tools.web.paging import page_of
+from engine.tools.web.settings import ContextSize, Domain, WebSettings
+from engine.values import Refusal, Settings
+
+if TYPE_CHECKING:
+    from engine.tools.web.download import Download
+
+_EXTRACT_SECONDS = 45
+_MAX_TEXT_CHARS = 2_000_000
+_REMEMBERED = 8
+_HTML_START = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", re.IGNORECASE)
+
+
+class FetchOptions(Settings):
+    context_size: ContextSize = "medium"
+    allowed_domains: tuple[Domain, ...] = ()
+    links: bool = True  # keeps a page's links, which cost tokens
+    seconds: float = Field(default=30, gt=0, le=300)  # for the download
+
+
+class Address(BaseModel):
+    url: str = Field(max_length=4000)
+    page: int = Field(default=1, ge=1)
+
+
+class WebFetch(Tool[Address]):
+    name = "web_fetch"
+    description = "Reads a web page, PDF or other document as text. A long one comes in numbered pages."
+    arguments = Address
+    read_only = True
+    Options = FetchOptions
+
+    def __init__(self, options: FetchOptions, settings: WebSettings, resolver: Resolver = system_resolver) -> None:
+        self.options = options
+        self.deadline = options.seconds + _EXTRACT_SECONDS + 30
+        self._guard = Guard(settings.allow_private, options.allowed_domains, resolver)
+        # Later pages come from the same copy as the first, so that they fit together.
+        self._recent: OrderedDict[tuple[Path, str], tuple[str, str]] = OrderedDict()
+
+    async def run(self, arguments: Address, context: ToolContext) -> Result:
+        key = (context.workspace, arguments.url)
+        try:
+            asked = str(web_address(arguments.url))
+            final, text = (arguments.page > 1 and self._recent.get(key)) or await self._read(asked)
+        except Refusal as refusal:
+            raise ToolError(f"Can't fetch that. {refusal}") from None
+        self._recent[key] = final, text
+        self._recent.move_to_end(key)
+        if len(self._recent) > _REMEMBERED:
+            self._recent.popitem(last=False)
+        shown = page_of(text, arguments.page, self.options.context_size)
+        return Result(f"{final}\n\n{shown}", fetched=tuple(dict.fromkeys((arguments.url.strip(), asked, final))))
+
+    async def _read(self, url: str) -> tuple[str, str]:
+        from engine.tools.web.download import download
+
+        got = await download(url, self._guard, max_bytes=MAX_SOURCE_BYTES, seconds=self.options.seconds)
+        if _is_page(got):
+            text = await _markdown(got, links=self.options.links)
+        else:
+            function = "engine.tools.web.readable:file_text"
+            text = await run_isolated(function, got.name, got.data, got.charset, seconds=_EXTRACT_SECONDS)
+        if len(text) > _MAX_TEXT_CHARS:
+            text = f"{text[:_MAX_TEXT_CHARS]}\n[The rest is too long to read.]"
+        return got.url, text
+
+
+async def fetch_source(url: str, settings: WebSettings, resolver: Resolver = system_resolver) -> tuple[str, bytes]:
+    """A name and bytes for `add_source`. A page becomes Markdown, and any other file stays as it is."""
+    from engine.tools.web.download import download
+
+    try:
+        guard = Guard(settings.allow_private, (), resolver)
+        got = await download(url, guard, max_bytes=MAX_SOURCE_BYTES, seconds=60)
+        name = got.name or web_address(got.url).host or ""
+        if _is_page(got):
+            text = await _markdown(got, links=True)
+            return safe_name(re.sub(r"\.(html?|php|aspx?)$", "", name) + ".md"), f"{got.url}\n\n{text}\n".encode()
+    except Refusal as refusal:
+        raise Refusal(f"Can't fetch the link. {refusal}") from None
+    # A type that says little doesn't overrule the name: servers send CSV files as plain text or as bytes.
+    vague = got.media_type in ("text/plain", "application/octet-stream", "application/vnd.ms-excel")
+    if not (vague and PurePosixPath(got.name).suffix) and mimetypes.guess_type(name)[0] != got.media_type:
+        name += (mimetypes.guess_extension(got.media_type) or "").removesuffix(".bin")
+    return safe_name(name), got.data
+
+
+def _is_page(got: "Download") -> bool:
+    if got.media_type in ("text/html", "application/xhtml+xml"):
+        return not got.data.startswith((b"%PDF-", b"PK\x03\x04"))
+    return got.media_type == "application/octet-stream" and bool(_HTML_START.match(got.data))
+
+
+async def _markdown(got: "Download", *, links: bool) -> str:
+    function = "engine.tools.web.readable:page_markdown"
+    return str(await run_isolated(function, got.data, got.charset, got.url, links, seconds=_EXTRACT_SECONDS))
