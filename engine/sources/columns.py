@@ -83,7 +83,7 @@ def _as_numbers(cells: list[str], mark: Mark | None) -> Reading | None:
     spelling = (comma or point) if mark == "," else (point or comma)
     if not spelling:
         return None
-    dressed = [cell for cell in cells if cell != spelling[cell]]
+    dressed = [cell for cell in cells if cell != spelling[cell] and not isinstance(cell, Number)]
     units = {unit for cell in dressed for unit in re.findall(_UNIT, cell)}
     if len(units) > 1:
         return Reading(note=f"is text, because it mixes {' and '.join(sorted(units))}")

@@ -1,5 +1,6 @@
 """The process that `run_isolated` starts: one pickled call on stdin, one JSON answer on stdout."""
 
+import gc
 import importlib
 import json
 import os
@@ -16,6 +17,7 @@ def main() -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what a library prints must not get into the answer
     _limit_memory(memory)
+    gc.set_threshold(200_000, 50, 100)  # a table is a great many small lists, and none of them is garbage
     if sys.platform != "win32":  # there, a pending read of stdin blocks the loading of libraries
         threading.Thread(target=_end_with_parent, daemon=True).start()
     module, name = function.split(":")
