@@ -21,7 +21,7 @@ from channels.markdown.document import (
 )
 
 _SLICES = 64  # a word is cut into this many parts at a time
-_WORD = re.compile(r"\s*\S+\s*|\s+")
+_WORD = re.compile(r"\S+\s*|\s+")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _ZERO_WIDTH_JOINER = "\u200d"
 
@@ -69,11 +69,12 @@ def _gathered(spans: Spans, part: re.Pattern[str], ends: Callable[[str], bool]) 
     for span in spans:
         for text in part.findall(span.text) if span.is_prose else [span.text]:
             group.append(span.saying(text))
-            if span.is_prose and ends(text[-1]):
-                yield tuple(group)
+            is_indent = len(group) == 1 and text.isspace() and "\n" not in text
+            if span.is_prose and ends(text[-1]) and not is_indent:
+                yield merged(group)
                 group = []
     if group:
-        yield tuple(group)
+        yield merged(group)
 
 
 def _lines(spans: Spans) -> Iterator[Spans]:

@@ -107,7 +107,7 @@ class _Reader:
 
 def _code(token: Token) -> Code:
     language, _, rest = token.info.strip().partition(" ")
-    if not is_language(language):
+    if not (is_language(language) and token.content.strip()):
         language, rest = "", token.info
     text = f"{rest.strip()}\n{token.content}"
     return Code((Span(text.strip("\n")),), language)

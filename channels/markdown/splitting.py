@@ -1,8 +1,8 @@
 """Packs a document into pieces that each stand alone and fit a platform's limit."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 from channels.markdown.cutting import cut, joined
 from channels.markdown.document import (
@@ -25,6 +25,8 @@ from channels.markdown.layout import RULE
 from channels.markdown.parsing import parse
 from channels.markdown.writing import write
 
+_AIMED_ATTEMPTS = 6
+
 
 def split(markdown: str, limit: int, measure: Callable[[str], int] = len) -> list[str]:
     """Markdown pieces with `measure(piece) <= limit`. A text that fits comes back unchanged, and a blank one as none.
@@ -36,7 +38,7 @@ def split(markdown: str, limit: int, measure: Callable[[str], int] = len) -> lis
         return []
     if measure(markdown) <= limit:
         return [markdown]
-    return list(_Packer(parse(markdown), lambda piece: measure(piece) <= limit).pieces())
+    return list(_Packer(parse(markdown), limit, measure).pieces())
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,8 +52,9 @@ class _Fragment:
 
 
 class _Packer:
-    def __init__(self, blocks: Sequence[Block], accepts: Callable[[str], bool]) -> None:
-        self._accepts = accepts
+    def __init__(self, blocks: Sequence[Block], limit: int, measure: Callable[[str], int]) -> None:
+        self._limit = limit
+        self._measure = measure
         fragments = (
             _Fragment(index, block.leaf, block.containers, block.containers[shared_depth(previous, block) :])
             for index, (previous, block) in enumerate(zip([None, *blocks], blocks, strict=False))
@@ -68,9 +71,12 @@ class _Packer:
     def _next(self, count: int) -> list[_Fragment]:
         return self._waiting[: -count - 1 : -1]
 
-    def _fits(self, fragments: Sequence[_Fragment]) -> bool:
+    def _size(self, fragments: Sequence[_Fragment]) -> int:
         piece = _written(fragments)
-        return not piece or self._accepts(piece)
+        return self._measure(piece) if piece else 0
+
+    def _fits(self, fragments: Sequence[_Fragment]) -> bool:
+        return self._size(fragments) <= self._limit
 
     def _fill(self) -> int:
         """How many fragments make the next piece. One that no piece could hold is cut, and starts in this piece."""
@@ -87,16 +93,26 @@ class _Packer:
             self._waiting[position : position + 1] = reversed(self._smaller(following))
         return count
 
-    def _most_that_fit(self, known: int) -> int:
-        """Doubles, then bisects, so that little more than a piece is ever measured. The answer was seen to fit."""
-        step, total = 1, len(self._waiting)
-        while known < total and self._fits(self._next(trial := min(known + step, total))):
-            known, step = trial, step * 2
-        too_many = min(known + step, total)
-        while too_many - known > 1:
-            middle = (known + too_many) // 2
-            known, too_many = (middle, too_many) if self._fits(self._next(middle)) else (known, middle)
-        return known
+    def _most_that_fit(self, fitting: int) -> int:
+        """Measuring is the costly part, so this aims by the sizes seen so far. The answer was itself seen to fit."""
+        slack = self._limit // 32  # a piece this close to the limit is full
+        too_many, trial = len(self._waiting) + 1, fitting + 1
+        for attempt in itertools.count():
+            if too_many - fitting <= 1:
+                break
+            size = self._size(self._next(trial))
+            if size > self._limit:
+                too_many = trial
+            elif size >= self._limit - slack:
+                return trial
+            else:
+                fitting = trial
+            if attempt < _AIMED_ATTEMPTS:
+                aim = min(trial * (self._limit - slack // 2) // max(size, 1), trial * 16)
+            else:  # fragments of very different sizes mislead the aim
+                aim = min((fitting + too_many) // 2, fitting * 2)
+            trial = max(fitting + 1, min(aim, too_many - 1))
+        return fitting
 
     def _smaller(self, fragment: _Fragment) -> list[_Fragment]:
         leaves = cut(fragment.leaf, lambda leaf: self._fits([replace(fragment, leaf=leaf)]))
@@ -123,7 +139,7 @@ def _written(fragments: Sequence[_Fragment]) -> str:
     # A list item that began in an earlier piece goes on without its marker, so that no number shows twice.
     opened = {container for fragment in fragments for container in fragment.opens}
     blocks = []
-    for (_, _, containers), run in groupby(fragments, key=lambda f: (f.block, type(f.leaf), f.containers)):
+    for (_, _, containers), run in itertools.groupby(fragments, key=lambda f: (f.block, type(f.leaf), f.containers)):
         leaf = joined([fragment.leaf for fragment in run])
         if shows_something(leaf):
             blocks.append(Block(leaf, tuple(c for c in containers if isinstance(c, Quote) or c in opened)))
