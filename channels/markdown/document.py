@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import chain, groupby
+from urllib.parse import unquote
 
 
 class Style(IntEnum):
@@ -128,4 +129,5 @@ def lines_of(spans: Iterable[Span]) -> list[Spans]:
 def without_link(span: Span) -> Spans:
     """The span with its address spelled out, for where a link can't be shown."""
     label = replace(span, href="")
-    return (label,) if span.href in ("", span.text, f"mailto:{span.text}") else (label, Span(f" ({span.href})"))
+    says_it = unquote(span.href).removeprefix("mailto:") == unquote(span.text).removeprefix("mailto:")
+    return (label,) if says_it or not span.href else (label, Span(f" ({span.href})"))

@@ -14,6 +14,7 @@ _SPECIAL = re.compile(
     """,
     re.VERBOSE,
 )
+_CONTROL_SPACES = "\x0b\x1c\x1d\x1e\x1f\x85"
 
 
 def escape(text: str) -> str:
@@ -67,9 +68,6 @@ def _escape_line(line: str) -> str:
 def _as_references(whitespace: str) -> str:
     # Markdown has no reference for a control character, and a chat has no use for one.
     return "".join(f"&#{ord(char) if char not in _CONTROL_SPACES else 32};" for char in whitespace)
-
-
-_CONTROL_SPACES = "\x0b\x1c\x1d\x1e\x1f\x85"
 
 
 def _longest_backticks(text: str) -> int:

@@ -33,6 +33,8 @@ from channels.markdown.links import linked
 
 _STYLES = {"strong": Style.BOLD, "em": Style.ITALIC, "s": Style.STRIKE}
 _LAST_NUMBER = 999_999_999  # the highest that Markdown reads as a list item
+# Python takes these for whitespace, and Markdown does not.
+_ODD_SPACES = str.maketrans(dict.fromkeys("\x1c\x1d\x1e\x1f", " ") | dict.fromkeys("\r\x0b\x85\u2028\u2029", "\n"))
 
 
 def parse(markdown: str) -> list[Block]:
@@ -156,7 +158,7 @@ def _inline(tokens: Iterator[Token], *, in_link: bool = False) -> Iterator[Span]
                 depths[_STYLES[token.tag]] += token.nesting
                 styles = frozenset(+depths)
             case _:
-                yield Span(token.content.replace("\r", "\n"), styles)
+                yield Span(token.content.translate(_ODD_SPACES), styles)
 
 
 def _link(address: str, label: Spans, styles: frozenset[Style], markup: str = "") -> Spans:

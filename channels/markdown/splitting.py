@@ -118,6 +118,8 @@ class _Packer:
         leaves = cut(fragment.leaf, lambda leaf: self._fits([replace(fragment, leaf=leaf)]))
         if not leaves:
             return [_bare(fragment)]
+        if fragment.opens:  # a list item's number must stay with something that shows
+            leaves = list(itertools.dropwhile(lambda leaf: not shows_something(leaf), leaves))
         return [
             _Fragment(fragment.block, leaf, fragment.containers, () if index else fragment.opens)
             for index, leaf in enumerate(leaves)

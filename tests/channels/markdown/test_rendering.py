@@ -15,7 +15,7 @@ from channels.markdown import code_block, escape, to_html, to_mrkdwn, to_plain, 
             "[1]: https://example.com/a",
             "#",
         ],
-        *["https://example.com/__init__/_x_/y", "one\ntwo", "C:\\Users\\me", "AT&T"],
+        *["https://example.com/__init__/_x_/y", "one\ntwo", "C:\\Users\\me", "AT&T", "https://example.com/café"],
     ],
 )
 def test_shown_as_written(text):
@@ -69,6 +69,7 @@ def test_slack_mrkdwn(markdown, expected):
     ("markdown", "expected"),
     [
         ("a\nb", "a  \nb"),
+        ("a *\x1c(b)*", "a  *(b)*"),
         ("$5 and $6", "\\$5 and \\$6"),
         ("$5 for snake_case", "$5 for snake_case"),
         ("==a== ||b||", "\\=\\=a\\=\\= \\|\\|b\\|\\|"),

@@ -20,6 +20,7 @@ def test_what_fits_is_unchanged_and_nothing_gives_no_piece():
         ("&#32;" + "x" * 12, 8, ["\u00a0xxxxxxx", "xxxxx"]),
         ("**one two *three four* five**", 20, ["**one two *three***", "***four* five**"]),
         ("```py\na\n  b\nc\nd\n```", 15, ["```py\na\n  b\n```", "```py\nc\nd\n```"]),
+        ("1. &#10;one two three", 13, ["1. one two", "three"]),
         ("> one two three", 10, ["> one two", "> three"]),
         ("1. a\n1. b\n1. c", 9, ["1. a\n2. b", "3. c"]),
         ("1. one two three\n2. x", 11, ["1. one two", "three\n\n2. x"]),
