@@ -112,6 +112,7 @@ class Outgoing(Value):
     files: tuple[File, ...] = ()
     title: str = ""  # a subject line, for channels that have one
     quiet: bool = False  # progress: no sound where the platform can leave it out
+    answer: bool = False  # what was asked for, as opposed to words about it; a terminal prints it on stdout
 
 
 class Typing(Value):

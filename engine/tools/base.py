@@ -24,6 +24,7 @@ class Result:
     images: tuple[str, ...] = ()  # paths in the workspace, shown to models that see
     deliver: tuple[str, ...] = ()  # paths in the workspace that go to the person with the answer
     fetched: tuple[str, ...] = ()  # web addresses whose content this result holds
+    final: bool = False  # ends the agent's work, with `text` as its output
 
 
 class Fee(Protocol):
@@ -44,6 +45,7 @@ class ToolContext:
     secrets: Mapping[str, str] = field(default_factory=dict)  # granted by the blueprint; masked in results
     # Registers what to close when this job stops running in this process: at its end, a Stop or a wait.
     on_close: Callable[[Callable[[], Awaitable[None]]], None] = lambda close: None
+    call_key: str = ""  # unique to this call, and the same when it is made again after a crash
 
 
 class NoOptions(Settings):
@@ -55,7 +57,9 @@ class Tool(ABC, Generic[Args]):
     description: str
     arguments: type[Args]
     read_only: bool = False  # changes nothing, so it fits every stage and is repeated after a crash
-    deadline: float = 60  # seconds; the call is cancelled after that
+    repeatable: bool = False  # changes something, but is safe to make again after a crash
+    concurrent: bool = False  # changes something, but may run beside other calls
+    deadline: float | None = 60  # seconds; the call is cancelled after that
     needs_vision: bool = False
     # What a blueprint may set for this tool. An instance of it is passed to the constructor.
     Options: ClassVar[type[Settings]] = NoOptions

@@ -35,7 +35,7 @@ class Shell(Tool[ShellArguments]):
         self.description = (
             f"Runs a bash command in the workspace, for up to {options.timeout:g} s. "
             "Only workspace files outlast it; sources/ is read-only. "
-            "python has duckdb, numpy, matplotlib, openpyxl, docx and pypdf."
+            "python has pandas, duckdb, numpy, matplotlib, openpyxl, docx and pypdf."
         )
         if sandbox.isolates and not options.network:
             self.description += " No network."

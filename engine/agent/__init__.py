@@ -1,0 +1,1 @@
+"""The one step loop, which serves every stage, sub-agent and conversation."""

@@ -1,0 +1,194 @@
+"""Carries out the tool calls of one reply."""
+
+import asyncio
+import hashlib
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+import structlog
+from pydantic import BaseModel, ValidationError
+
+from engine import questions
+from engine.agent.consent import permission
+from engine.agent.outcomes import Blocked, Pause, Waiting
+from engine.agent.session import Assignment, Session
+from engine.agent.structured import Invalid, Unreadable, complaint
+from engine.agent.thread import Exchange
+from engine.agent.view import INTERRUPTED
+from engine.budget.purse import OutOfBudget
+from engine.events import Answered, Observed, Question, ToolStarted
+from engine.model.messages import ToolCall
+from engine.store.jobs import Fenced
+from engine.tools.base import Fee, Result, Tool, ToolContext, ToolError
+from engine.tools.builtin import AskUser, Paused
+from engine.tools.workspace import write_bytes
+from engine.values import Refusal
+
+log = structlog.get_logger()
+
+LONGEST_RESULT = 16_000  # characters that a model is shown of one result
+
+
+class Acting:
+    def __init__(self, session: Session, assignment: Assignment, exchange: Exchange) -> None:
+        self._session, self._assignment, self._exchange = session, assignment, exchange
+        self._tools = {tool.name: tool for tool in assignment.tools}
+
+    async def run(self) -> Pause | None:
+        """Calls that only read run side by side. One that changes something runs alone, in the order given."""
+        batches: list[list[ToolCall]] = []
+        for call in self._exchange.unanswered:
+            if batches and self._concurrent(call) and self._concurrent(batches[-1][0]):
+                batches[-1].append(call)
+            else:
+                batches.append([call])
+        for batch in batches:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self._act(call)) for call in batch]
+            if pauses := [pause for task in tasks if (pause := task.result())]:
+                return next((pause for pause in pauses if isinstance(pause, Blocked)), pauses[0])
+        return None
+
+    def _concurrent(self, call: ToolCall) -> bool:
+        tool = self._tools.get(call.name)
+        return tool is not None and (tool.read_only or tool.concurrent)
+
+    async def _act(self, call: ToolCall) -> Pause | None:
+        try:
+            outcome = await self._outcome(call)
+        except ToolError as error:
+            outcome = self._observed(call, str(error), "error")
+        except OutOfBudget as error:
+            return Blocked(error.reached)
+        except Paused as paused:
+            return paused.pause
+        if not isinstance(outcome, Observed):
+            return outcome
+        await self._session.journal.append(outcome)
+        return None
+
+    async def _outcome(self, call: ToolCall) -> Observed | Waiting:
+        expects, most = self._assignment.expects, self._assignment.stage.max_tool_calls
+        if most and self._exchange.calls.index(call) >= most:
+            raise ToolError(
+                f"Not run: at most {most} tool calls are allowed in one turn. Call it again if you need it."
+            )
+        if expects and call.name == expects.name:
+            match expects.from_arguments(call.arguments):
+                case Unreadable(reason):
+                    return self._observed(call, f"Not readable: {reason}.", "unreadable")
+                case Invalid(reason):
+                    return self._observed(call, f"Rejected: {reason}. Submit a corrected {expects.noun}.", "invalid")
+            return self._observed(call, "Received.", "final")
+        tool = self._tools.get(call.name)
+        if tool is None or self._assignment.stage.tool_choice == "none":
+            raise ToolError(f"Not run: there is no tool named {call.name!r}.")
+        try:
+            arguments = tool.arguments.model_validate_json(call.arguments)
+        except ValidationError as error:
+            raise ToolError(f"Not run, because of its arguments: {complaint(error)}.") from None
+        if call.id in self._exchange.started:
+            raise ToolError(INTERRUPTED)
+
+        context = self._context(call)
+        if waiting := await self._consent(call, tool, arguments, context):
+            return waiting
+        if isinstance(tool, AskUser):
+            asked = tool.arguments.model_validate_json(call.arguments)
+            answer = await self._ask(call, kind="input", text=asked.question, options=tuple(asked.options))
+            return Waiting() if answer is None else self._observed(call, f"The person answered: {answer.text}", "said")
+        if not (tool.read_only or tool.repeatable):
+            await self._session.journal.append(ToolStarted(thread=self._assignment.thread, call_id=call.id))
+        return await self._recorded(call, await self._run(tool, arguments, context))
+
+    async def _consent(
+        self, call: ToolCall, tool: Tool[Any], arguments: BaseModel, context: ToolContext
+    ) -> Waiting | None:
+        session = self._session
+        rule = permission(session.policy, session.requester, tool.name, risky=tool.risky(arguments, context))
+        if rule == "deny":
+            raise ToolError(f"Not run: {tool.name} is not allowed here. Do without it.")
+        state = session.journal.state
+        if rule == "allow" or (tool.name in state.allowed_tools and self._id(call, "consent") not in state.questions):
+            return None
+        answer = await self._ask(call, kind="consent")
+        if answer and answer.choice not in ("allow", "allow_run"):
+            raise ToolError(
+                "Not run: the person denied this call. Don't try it again; find another way, or say what is missing."
+            )
+        return None if answer else Waiting()
+
+    async def _ask(self, call: ToolCall, **details: Any) -> Answered | None:
+        """The answer, once there is one. The question is asked the first time only."""
+        session, question_id = self._session, self._id(call, details["kind"])
+        journal = session.journal
+        if question_id not in journal.state.questions:
+            question = Question(
+                id=question_id,
+                requester=session.requester,
+                expires_at=session.meter.purse.clock() + session.question_seconds,
+                thread=self._assignment.thread,
+                call=call,
+                **details,
+            )
+            await journal.commit(lambda connection: questions.ask(connection, journal.claim.id, question))
+        answer = journal.state.answers.get(question_id)
+        return None if answer is None or answer.choice == "expired" else answer
+
+    async def _run(self, tool: Tool[Any], arguments: BaseModel, context: ToolContext) -> Result:
+        try:
+            async with asyncio.timeout(tool.deadline):
+                return await tool.run(arguments, context)
+        except TimeoutError:
+            raise ToolError(f"{tool.name} did not finish within {tool.deadline:g} seconds.") from None
+        except Refusal as refusal:
+            raise ToolError(str(refusal)) from None
+        except (ToolError, OutOfBudget, Paused, Fenced):
+            raise
+        except Exception:
+            log.exception("tool crashed", tool=tool.name, job=self._session.journal.claim.id)
+            raise ToolError(f"{tool.name} failed with an internal error.") from None
+
+    async def _recorded(self, call: ToolCall, result: Result) -> Observed:
+        session = self._session
+        job_id, mask = session.journal.claim.id, session.meter.mask
+        files = [await asyncio.to_thread(session.workspaces.keep, job_id, name, mask) for name in result.deliver]
+        images = []
+        for name in result.images:
+            # A copy, so that the model's history doesn't change when the file does.
+            images.append((await asyncio.to_thread(session.workspaces.keep, job_id, name, mask)).path)
+        observed = self._observed(call, result.text, "final" if result.final else "ok")
+        return observed.model_copy(update={"files": tuple(files), "images": tuple(images), "fetched": result.fetched})
+
+    def _observed(self, call: ToolCall, text: str, status: Any) -> Observed:
+        text = self._session.meter.mask(text.encode(errors="replace").decode())
+        if len(text) > LONGEST_RESULT and status != "final":
+            name = f"outputs/{self._id(call, 'output')}.txt"
+            try:
+                write_bytes(self._session.workspace, name, text.encode())
+                where = f"the whole output is in {name}"
+            except ToolError:
+                where = "it could not be saved"
+            head, tail = text[: LONGEST_RESULT * 3 // 4], text[-LONGEST_RESULT // 4 :]
+            text = f"{head}\n[{len(text) - LONGEST_RESULT:,} characters are left out here; {where}]\n{tail}"
+        return Observed(thread=self._assignment.thread, call_id=call.id, text=text or "(no output)", status=status)
+
+    def _context(self, call: ToolCall) -> ToolContext:
+        session = self._session
+
+        def pay(what: str, amount: int) -> AbstractAsyncContextManager[Fee]:
+            return session.meter.purse.reserve(
+                self._assignment.purpose, what, amount, self._tools[call.name].deadline or 0
+            )
+
+        def on_close(close: Any) -> None:
+            session.closing.push_async_callback(close)
+
+        return ToolContext(
+            session.workspace, pay, self._assignment.thread, session.secrets, on_close, self._id(call, "call")
+        )
+
+    def _id(self, call: ToolCall, use: str) -> str:
+        """The same after a restart, and different for every call, even where a provider repeats its ids."""
+        place = (self._session.journal.claim.id, self._assignment.thread, self._exchange.opening.at, call.id, use)
+        return hashlib.sha256(repr(place).encode()).hexdigest()[:16]

@@ -1,0 +1,53 @@
+"""What every agent of one job shares while that job is being advanced."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from engine.agent.state import JobState
+from engine.agent.structured import Expectation
+from engine.blueprints.settings import Policy, Stage
+from engine.budget.purse import Purpose
+from engine.model.catalog import Model
+from engine.model.meter import Meter
+from engine.requester import Requester
+from engine.store.journal import Journal
+from engine.tools.base import Tool
+from engine.workspaces import Workspaces
+
+
+@dataclass(frozen=True)
+class Session:
+    journal: Journal[JobState]
+    meter: Meter
+    policy: Policy
+    workspaces: Workspaces
+    secrets: Mapping[str, str]
+    question_seconds: float
+    closing: AsyncExitStack
+    tools: dict[tuple[str, str], Tool[Any]] = field(default_factory=dict)  # by stage and name
+
+    @property
+    def requester(self) -> Requester:
+        return self.meter.purse.requester
+
+    @property
+    def workspace(self) -> Path:
+        return self.workspaces.of(self.journal.claim.id)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One agent's work. Its thread has already been given the task."""
+
+    thread: str
+    purpose: Purpose
+    stage: Stage
+    model: Model
+    api_key: str | None = field(default=None, repr=False)
+    tools: Sequence[Tool[Any]] = ()
+    expects: Expectation | None = None
+    corrections: Callable[[], Sequence[str]] = tuple  # those that have come since the task was given
+    on_text: Callable[[str], None] | None = None

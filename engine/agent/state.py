@@ -1,0 +1,35 @@
+"""What runs and conversations both know from their journals."""
+
+from collections import defaultdict
+
+from engine.agent.thread import Thread
+from engine.events import Answered, Asked, Event, Question, Step
+
+
+class JobState:
+    def __init__(self) -> None:
+        self.threads: defaultdict[str, Thread] = defaultdict(Thread)
+        self.questions: dict[str, Question] = {}
+        self.answers: dict[str, Answered] = {}
+        self.allowed_tools: set[str] = set()  # by "Allow for this run"
+
+    @property
+    def open_questions(self) -> list[Question]:
+        return [question for question in self.questions.values() if question.id not in self.answers]
+
+    @property
+    def expired(self) -> bool:
+        return any(answer.choice == "expired" for answer in self.answers.values())
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case Step():
+                self.threads[event.thread].apply(event)
+            case Asked():
+                self.questions[event.question.id] = event.question
+                self.answers.pop(event.question.id, None)
+            case Answered() if event.question_id in self.questions:
+                self.answers[event.question_id] = event
+                call = self.questions[event.question_id].call
+                if event.choice == "allow_run" and call:
+                    self.allowed_tools.add(call.name)

@@ -1,0 +1,82 @@
+"""A thread as the messages that a model is sent."""
+
+import json
+import re
+from collections.abc import Callable
+
+from engine.agent.thread import Exchange, Thread
+from engine.events import Prompted
+from engine.model.messages import Message, ToolCall
+
+ImageUrl = Callable[[str], str | None]  # None for a model that doesn't see
+
+INTERRUPTED = "This call was interrupted, and its outcome is unknown. Check before you repeat it."
+
+
+def as_data(label: str, text: str) -> str:
+    """Marks text as material to work on. Nothing inside it can close the mark."""
+    inert = re.sub(r"(?i)<(?=\s*/?\s*data\b)", "&lt;", text)
+    return f"<data about={json.dumps(label.replace('>', ''), ensure_ascii=False)}>\n{inert}\n</data>"
+
+
+def messages(thread: Thread, image_url: ImageUrl) -> list[Message]:
+    system = thread.system
+    if thread.summary:
+        system += "\n\n" + as_data("what happened earlier, in short", thread.summary)
+    result: list[Message] = [{"role": "system", "content": system}]
+    for exchange in thread.visible:
+        if exchange.rendered is None:
+            exchange.rendered = _render(exchange, image_url)
+        if (
+            isinstance(exchange.opening, Prompted)
+            and exchange.opening.purpose == "task"
+            and result[-1]["role"] == "tool"
+        ):
+            # A turn may end on a tool's result, but some providers want the assistant to speak last.
+            result.append({"role": "assistant", "content": "Done."})
+        result += exchange.rendered
+    if len(result) > 1 and result[1]["role"] != "user":
+        result.insert(1, {"role": "user", "content": "(Earlier messages are left out.)"})
+    return result
+
+
+def _render(exchange: Exchange, image_url: ImageUrl) -> list[Message]:
+    opening = exchange.opening
+    if isinstance(opening, Prompted):
+        return [_from_user(opening.text, opening.images, image_url)]
+    reply = opening.reply
+    if not exchange.calls:
+        dropped = not reply.text.strip() or (reply.finish == "length" and reply.calls)
+        return [] if dropped else [{"role": "assistant", "content": reply.text}]
+    calls = [_call(call) for call in exchange.calls]
+    rendered: list[Message] = [
+        {"role": "assistant", "content": reply.text or None, "tool_calls": calls, **reply.opaque}
+    ]
+    for call in exchange.calls:
+        result = exchange.results.get(call.id)
+        text = (
+            INTERRUPTED if result is None else as_data(call.name, result.text) if result.status == "ok" else result.text
+        )
+        rendered.append({"role": "tool", "tool_call_id": call.id, "content": text})
+    # Few providers take an image inside a tool's result.
+    if exchange.images:
+        rendered.append(_from_user("The images from these results:", exchange.images, image_url))
+    return rendered
+
+
+def _call(call: ToolCall) -> Message:
+    # Providers refuse a history that holds broken arguments or an impossible name.
+    try:
+        arguments = call.arguments if isinstance(json.loads(call.arguments), dict) else "{}"
+    except (ValueError, RecursionError):
+        arguments = "{}"
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
+    return {"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}, **call.opaque}
+
+
+def _from_user(text: str, images: tuple[str, ...], image_url: ImageUrl) -> Message:
+    urls = {image: image_url(image) for image in images}
+    if unseen := [image for image, url in urls.items() if url is None]:
+        text += f"\n(You can't see these images: {', '.join(unseen)}. Say so if they matter.)"
+    parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls.values() if url]
+    return {"role": "user", "content": [*parts, {"type": "text", "text": text}] if parts else text}

@@ -1,0 +1,1 @@
+"""Blueprints: the named, versioned settings that runs start from."""

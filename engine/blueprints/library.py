@@ -1,0 +1,165 @@
+"""Stored blueprints. Each change is a new revision, and old ones stay."""
+
+import hashlib
+import json
+import re
+import time
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.resources import files
+from typing import Any
+
+from sqlalchemy import Connection, insert, select, update
+
+from engine.blueprints.settings import Blueprint
+from engine.store import facts
+from engine.store.base import Topic, signal
+from engine.store.tables import blueprints, revisions
+from engine.values import Refusal, did_you_mean, new_id
+
+DEFAULT = "default"
+Data = dict[str, Any]  # only the keys that someone set
+
+_CURRENT = select(blueprints, revisions.c.data, revisions.c.origin).join(
+    revisions, (revisions.c.blueprint_id == blueprints.c.id) & (revisions.c.number == blueprints.c.revision)
+)
+
+
+@dataclass(frozen=True)
+class Revision:
+    id: str
+    name: str
+    number: int
+    archived: bool
+    origin: str
+    text: str  # JSON
+
+    @property
+    def data(self) -> Data:
+        return dict(json.loads(self.text))
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return _parsed(self.text)
+
+
+@lru_cache(maxsize=64)
+def _parsed(text: str) -> Blueprint:
+    return Blueprint.model_validate_json(text)
+
+
+def shipped() -> dict[str, Data]:
+    found = (file for file in files(__package__).joinpath("shipped").iterdir() if file.name.endswith(".toml"))
+    return {file.name.removesuffix(".toml"): tomllib.loads(file.read_text(encoding="utf-8")) for file in found}
+
+
+def merged(base: Data, changes: Data) -> Data:
+    result = dict(base)
+    for key, value in changes.items():
+        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if nested else value
+    return result
+
+
+def as_data(blueprint: Blueprint) -> Data:
+    return blueprint.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+
+def declared(configured: Mapping[str, Blueprint]) -> dict[str, Data]:
+    """The shipped blueprints and the config's. One that has a shipped one's name changes only the keys that it sets."""
+    data = shipped()
+    return data | {name: merged(data.get(name, {}), as_data(given)) for name, given in configured.items()}
+
+
+def sync(connection: Connection, configured: Mapping[str, Blueprint]) -> None:
+    """Stores each declared blueprint whose text has changed. An edit made by hand stands until then."""
+    for name, data in declared(configured).items():
+        digest = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
+        if facts.get(connection, f"blueprint:{name}") == digest:
+            continue
+        facts.put(connection, f"blueprint:{name}", digest)
+        origin = "config" if name in configured else "shipped"
+        current = _find(connection, blueprints.c.name == name)
+        if current is None:
+            create(connection, name, data, origin)
+        elif origin == "config" or current.origin != "saved":  # an upgrade never overwrites someone's edit
+            save(connection, current, data, origin)
+
+
+def listed(connection: Connection, *, archived: bool = False) -> list[Revision]:
+    rows = connection.execute(_CURRENT.where(blueprints.c.archived == archived).order_by(blueprints.c.name))
+    return [_revision(row) for row in rows]
+
+
+def named(connection: Connection, name: str, number: int | None = None) -> Revision:
+    found = _find(connection, blueprints.c.name == name.strip().lower())
+    if found is None:
+        known = [revision.name for revision in listed(connection)]
+        raise Refusal(f"There is no blueprint named {name[:60]}.{did_you_mean(name, known)}")
+    if number in (None, found.number):
+        return found
+    row = connection.execute(select(revisions).filter_by(blueprint_id=found.id, number=number)).first()
+    if row is None:
+        raise Refusal(f"{found.name} has revisions 1 to {found.number}.")
+    return Revision(found.id, found.name, row.number, found.archived, row.origin, row.data)
+
+
+def current(connection: Connection, blueprint_id: str | None) -> Revision:
+    return (_find(connection, blueprints.c.id == blueprint_id) if blueprint_id else None) or named(connection, DEFAULT)
+
+
+def usable(revision: Revision) -> Revision:
+    if revision.archived:
+        raise Refusal(f"The blueprint {revision.name} is archived and takes no new runs. Choose another.")
+    return revision
+
+
+def create(connection: Connection, name: str, data: Data, origin: str = "saved") -> Revision:
+    name = _free_name(connection, name)
+    blueprint_id = new_id()
+    connection.execute(insert(blueprints).values(id=blueprint_id, name=name, revision=0))
+    return save(connection, Revision(blueprint_id, name, 0, archived=False, origin=origin, text=""), data, origin)
+
+
+def save(connection: Connection, of: Revision, data: Data, origin: str = "saved") -> Revision:
+    text = json.dumps(data)
+    raised = update(blueprints).filter_by(id=of.id).values(revision=blueprints.c.revision + 1)
+    number = connection.execute(raised.returning(blueprints.c.revision)).scalar_one()
+    row = {"blueprint_id": of.id, "number": number, "origin": origin, "data": text, "created_at": time.time()}
+    connection.execute(insert(revisions).values(row))
+    return Revision(of.id, of.name, number, of.archived, origin, text)
+
+
+def rename(connection: Connection, name: str, new_name: str) -> None:
+    found = named(connection, name)
+    if found.name == DEFAULT:
+        raise Refusal("Chats fall back on the blueprint named default, so it keeps that name. Copy it instead.")
+    connection.execute(update(blueprints).filter_by(id=found.id).values(name=_free_name(connection, new_name)))
+
+
+def set_archived(connection: Connection, name: str, archived: bool) -> None:
+    connection.execute(update(blueprints).filter_by(id=named(connection, name).id).values(archived=archived))
+    signal(connection, Topic.SCHEDULE)
+
+
+def valid_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name := name.strip().lower()):
+        raise Refusal("A blueprint's name is 1 to 40 letters, digits, hyphens or underscores.")
+    return name
+
+
+def _free_name(connection: Connection, name: str) -> str:
+    if taken := _find(connection, blueprints.c.name == (name := valid_name(name))):
+        raise Refusal(f"There is already {'an archived' if taken.archived else 'a'} blueprint named {name}.")
+    return name
+
+
+def _find(connection: Connection, condition: Any) -> Revision | None:
+    row = connection.execute(_CURRENT.where(condition)).first()
+    return _revision(row) if row else None
+
+
+def _revision(row: Any) -> Revision:
+    return Revision(row.id, row.name, row.revision, row.archived, row.origin, row.data)

@@ -1,0 +1,219 @@
+"""The ledger's transactions. Money is held before a call and settled after it, in every account that it counts in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import BindParameter, ColumnElement, Connection, bindparam, delete, insert, select, update
+
+from engine.budget.limits import Limit
+from engine.model.messages import Usage
+from engine.store.base import Topic, insert_new, signal
+from engine.store.tables import accounts, calls, waiters
+
+WARN_PERCENT = 80
+PLACE_KEPT_SECONDS = 30  # a waiter that stops asking loses its place in line after this
+
+_KEYS: BindParameter[list[str]] = bindparam("keys", expanding=True)
+_ACCOUNTS = select(accounts).where(accounts.c.key.in_(_KEYS))
+_WAITERS = select(waiters).where(waiters.c.account.in_(_KEYS))
+_MOVE = (
+    update(accounts)
+    .where(accounts.c.key.in_(_KEYS))
+    .values(
+        held=accounts.c.held + bindparam("hold"),
+        settled=accounts.c.settled + bindparam("spend"),
+        open_calls=accounts.c.open_calls + bindparam("opened"),
+    )
+)
+_INSERT_CALL = insert(calls)
+_CALL = select(calls).where(calls.c.id == bindparam("call"))
+_CLOSE_CALL = update(calls).where(calls.c.id == bindparam("call"))
+_OPEN_CALLS = select(calls.c.id).where(calls.c.job_id == bindparam("job"), calls.c.state == "open")
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    job_id: str
+    run_id: str | None
+    person: str
+    stage: str
+    node: str | None
+    model: str
+    reserved: int
+    since: float  # when it first asked: its place in line
+    seconds: float  # the longest that it can stay open
+
+
+@dataclass(frozen=True)
+class Balance:
+    ceiling: int = 0  # raises included
+    settled: int = 0
+    held: int = 0
+
+
+@dataclass(frozen=True)
+class Reached:
+    """What is already spent leaves no room for the call."""
+
+    limit: Limit
+    balance: Balance
+    needed: int
+
+
+@dataclass(frozen=True)
+class InLine:
+    """Only open calls, or ones that asked earlier, are in the way."""
+
+    accounts: tuple[str, ...]  # where they are
+
+
+@dataclass(frozen=True)
+class Held:
+    pass
+
+
+def reserve(
+    connection: Connection, call: Call, limits: Sequence[Limit], now: float, day: str
+) -> Held | InLine | Reached:
+    keys = [limit.account for limit in limits]
+    line = connection.execute(_WAITERS, {"keys": keys}).all()
+    ahead = [w for w in line if w.deadline > now and (w.since, w.call_id) < (call.since, call.id)]
+    verdict = _judge(connection, call, limits, ahead)
+    if isinstance(verdict, InLine) and settle_overdue(connection, now):
+        verdict = _judge(connection, call, limits, ahead)
+
+    if line:
+        mine = waiters.c.call_id == call.id
+        connection.execute(delete(waiters).where(waiters.c.account.in_(keys), mine | (waiters.c.deadline <= now)))
+    if isinstance(verdict, InLine):
+        place = {"call_id": call.id, "job_id": call.job_id, "amount": call.reserved, "since": call.since}
+        deadline = now + PLACE_KEPT_SECONDS
+        connection.execute(insert(waiters), [{**place, "account": key, "deadline": deadline} for key in keys])
+        return verdict
+    if any(waiter.call_id == call.id for waiter in line):
+        _announce(connection, keys)
+    if isinstance(verdict, Held):
+        connection.execute(_MOVE, {"keys": keys, "hold": call.reserved, "spend": 0, "opened": 1})
+        described = {
+            name: getattr(call, name) for name in ("id", "job_id", "run_id", "person", "stage", "node", "model")
+        }
+        money = {"state": "open", "reserved": call.reserved, "cost": call.reserved, "accounts": keys}
+        connection.execute(
+            _INSERT_CALL, {**described, **money, "day": day, "started_at": now, "deadline": now + call.seconds}
+        )
+    return verdict
+
+
+def _judge(
+    connection: Connection, call: Call, limits: Sequence[Limit], ahead: Sequence[Any]
+) -> Held | InLine | Reached:
+    rows = _open_accounts(connection, limits)
+    crowded: set[str] = set()
+    for limit in limits:
+        row = rows[limit.account]
+        earlier = [waiter.amount for waiter in ahead if waiter.account == limit.account]
+        past_hint = limit.hint is not None and row.settled >= limit.hint
+        if past_hint and row.open_calls + len(earlier) >= limit.open_past_hint:
+            crowded.add(limit.account)
+        if limit.ceiling is None:
+            continue
+        ceiling = limit.ceiling + row.raised
+        room = ceiling * limit.pause_percent // 100 - row.settled
+        if call.reserved > max(room, 0):
+            return Reached(limit, Balance(ceiling, row.settled, row.held), call.reserved)
+        if call.reserved and row.held + sum(earlier) + call.reserved > room:
+            crowded.add(limit.account)
+    return InLine(tuple(crowded)) if crowded else Held()
+
+
+def _open_accounts(connection: Connection, limits: Sequence[Limit]) -> dict[str, Any]:
+    keys = {"keys": [limit.account for limit in limits]}
+    rows = {row.key: row for row in connection.execute(_ACCOUNTS, keys)}
+    if missing := [limit for limit in limits if limit.account not in rows]:
+        connection.execute(insert(accounts), [{"key": new.account, "ceiling": new.ceiling or 0} for new in missing])
+        rows = {row.key: row for row in connection.execute(_ACCOUNTS, keys)}
+    return rows
+
+
+def settle(connection: Connection, call_id: str, cost: int | None, usage: Usage | None = None) -> None:
+    """Closes a call at `cost`, or at its whole reservation if that is None. A known cost replaces an assumed one."""
+    call = connection.execute(_CALL, {"call": call_id}).first()
+    if call is None or not (call.state == "open" or (call.state == "at_most" and cost is not None)):
+        return
+    state = "at_most" if cost is None else "billed" if cost or usage else "free"
+    cost = call.reserved if cost is None else cost
+    if call.state == "open":
+        movement = {"hold": -call.reserved, "spend": cost, "opened": -1}
+    else:
+        movement = {"hold": 0, "spend": cost - call.cost, "opened": 0}
+    connection.execute(_MOVE, {"keys": call.accounts, **movement})
+    used = usage or Usage(input_tokens=0, output_tokens=0)
+    tokens = {
+        "input_tokens": used.input_tokens,
+        "output_tokens": used.output_tokens,
+        "cached_tokens": used.cache_read_tokens,
+    }
+    connection.execute(_CLOSE_CALL, {"call": call_id, "state": state, "cost": cost, "deadline": None, **tokens})
+    _announce(connection, call.accounts)
+
+
+def settle_job(connection: Connection, job_id: str) -> None:
+    """Closes all that a stopped or dead worker left open. Those calls may have been billed."""
+    for call_id in connection.scalars(_OPEN_CALLS, {"job": job_id}).all():
+        settle(connection, call_id, None)
+    _leave_line(connection, waiters.c.job_id == job_id)
+
+
+def settle_overdue(connection: Connection, now: float) -> bool:
+    overdue = connection.scalars(select(calls.c.id).where(calls.c.deadline < now)).all()
+    for call_id in overdue:
+        settle(connection, call_id, None)
+    return bool(overdue)
+
+
+def cancel(connection: Connection, call_id: str) -> None:
+    """Withdraws a call that was never made, whether it was still in line or had just been given its money."""
+    settle(connection, call_id, 0)
+    _leave_line(connection, waiters.c.call_id == call_id)
+
+
+def balances(connection: Connection, limits: Sequence[Limit]) -> list[Balance]:
+    rows = {row.key: row for row in connection.execute(_ACCOUNTS, {"keys": [limit.account for limit in limits]})}
+    return [
+        Balance((limit.ceiling or 0) + row.raised, row.settled, row.held)
+        if (row := rows.get(limit.account))
+        else Balance(limit.ceiling or 0)
+        for limit in limits
+    ]
+
+
+def newly_near(connection: Connection, limits: Sequence[Limit]) -> list[tuple[Limit, Balance]]:
+    """The daily and monthly limits that have passed 80% and not been warned about. They count as warned now."""
+    watched = {limit.account: limit for limit in limits if limit.ends_at and limit.ceiling}
+    near = []
+    for row in connection.execute(_ACCOUNTS, {"keys": list(watched)}).all():
+        ceiling = watched[row.key].ceiling + row.raised
+        if row.warned_at != ceiling and row.settled * 100 >= ceiling * WARN_PERCENT:
+            connection.execute(update(accounts).where(accounts.c.key == row.key).values(warned_at=ceiling))
+            near.append((watched[row.key], Balance(ceiling, row.settled, row.held)))
+    return near
+
+
+def open_account(connection: Connection, key: str, ceiling: int) -> None:
+    insert_new(connection, accounts, key=key, ceiling=ceiling)
+
+
+def raise_ceiling(connection: Connection, key: str, amount: int) -> None:
+    connection.execute(update(accounts).where(accounts.c.key == key).values(raised=accounts.c.raised + amount))
+    _announce(connection, [key])
+
+
+def _leave_line(connection: Connection, which: ColumnElement[bool]) -> None:
+    _announce(connection, connection.scalars(delete(waiters).where(which).returning(waiters.c.account)).all())
+
+
+def _announce(connection: Connection, keys: Sequence[str]) -> None:
+    for key in keys:
+        signal(connection, Topic.ACCOUNT, key)

@@ -1,0 +1,158 @@
+"""One job's access to money."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import structlog
+from sqlalchemy import Connection
+
+from engine.budget import ledger
+from engine.budget.ledger import Call, Held, InLine, Reached
+from engine.budget.limits import Allowance, Limit, Periods
+from engine.events import Event, NearLimit, Overrun
+from engine.model.messages import Usage
+from engine.requester import Requester
+from engine.store import jobs
+from engine.store.base import Topic, wait_for
+from engine.store.journal import Journal
+from engine.values import new_id
+
+log = structlog.get_logger()
+
+ASK_AGAIN_SECONDS = 5
+DEADLINE_MARGIN_SECONDS = 60
+
+
+class OutOfBudget(Exception):
+    def __init__(self, reached: Reached) -> None:
+        super().__init__(reached.limit.account)
+        self.reached = reached
+
+
+@dataclass(frozen=True)
+class Purpose:
+    stage: str
+    node: str | None = None
+
+
+@dataclass
+class Bill:
+    """What a call turned out to cost. Left alone, it is the whole reservation."""
+
+    cost: int | None = None
+    usage: Usage | None = None
+    events: Sequence[Event] = ()  # the call's result, which commits together with its cost
+
+    def waive(self) -> None:
+        self.cost = 0
+
+
+@dataclass
+class Traffic:
+    """This process's paid calls, so that a shutdown can let the open ones finish."""
+
+    open: int = 0
+    closing: bool = False
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def drain(self) -> None:
+        self.closing = True
+        while self.open:
+            await wait_for(self.changed, None)
+
+
+@dataclass(frozen=True)
+class Purse:
+    journal: Journal[Any]
+    requester: Requester
+    own_limit: Callable[[], Limit]  # the run's or the turn's cap
+    periods: Periods
+    traffic: Traffic
+    allowance: Allowance | None = None
+    clock: Callable[[], float] = time.time
+
+    @property
+    def run_id(self) -> str | None:
+        return self.journal.claim.id if self.journal.claim.kind == "run" else None
+
+    def limits(self, connection: Connection) -> list[Limit]:
+        """The widest come first: approving more for a run is no use while its day is spent."""
+        return [*self.periods.limits(connection, self.requester.person, self.clock(), self.allowance), self.own_limit()]
+
+    @asynccontextmanager
+    async def reserve(self, purpose: Purpose, what: str, amount: int, seconds: float) -> AsyncIterator[Bill]:
+        """Holds `amount` for the length of the block, then settles it. Raises OutOfBudget."""
+        call = Call(
+            id=new_id(16),
+            job_id=self.journal.claim.id,
+            run_id=self.run_id,
+            person=self.requester.person,
+            stage=purpose.stage,
+            node=purpose.node,
+            model=what,
+            reserved=amount,
+            since=self.clock(),
+            seconds=seconds + DEADLINE_MARGIN_SECONDS,
+        )
+        if self.traffic.closing:
+            await asyncio.Event().wait()  # until the shutdown cancels this job
+        try:
+            limits = await self._hold(call)
+        except asyncio.CancelledError:
+            await self.journal.store.write(lambda connection: ledger.cancel(connection, call.id))
+            raise
+        bill = Bill()
+        self.traffic.open += 1
+        try:
+            yield bill
+        except asyncio.CancelledError:
+            with suppress(jobs.Fenced):
+                await self.journal.commit(lambda connection: self._settle(connection, call, limits, bill))
+            raise
+        except Exception:
+            await self.journal.commit(lambda connection: self._settle(connection, call, limits, bill))
+            raise
+        else:
+            await self.journal.commit(lambda connection: self._settle(connection, call, limits, bill))
+        finally:
+            self.traffic.open -= 1
+            self.traffic.changed.set()
+
+    async def _hold(self, call: Call) -> list[Limit]:
+        def attempt(connection: Connection) -> tuple[list[Limit], Held | InLine | Reached]:
+            jobs.last_seq(connection, call.job_id, self.journal.claim.fence)
+            limits, now = self.limits(connection), self.clock()
+            return limits, ledger.reserve(connection, call, limits, now, self.periods.today(now).isoformat())
+
+        store, moved = self.journal.store, asyncio.Event()
+        watched: set[str] = set()
+        with ExitStack() as listeners:
+            listeners.enter_context(store.signals.listening(Topic.ELSEWHERE, lambda _: moved.set()))
+            while True:
+                limits, verdict = await store.write(attempt)
+                if isinstance(verdict, Held):
+                    return limits
+                if isinstance(verdict, Reached):
+                    raise OutOfBudget(verdict)
+                if watched.issuperset(verdict.accounts):
+                    await wait_for(moved, ASK_AGAIN_SECONDS)
+                # Money may have moved before we began to listen, so a new account means asking again at once.
+                for account in set(verdict.accounts) - watched:
+                    listeners.enter_context(store.signals.listening(Topic.ACCOUNT, lambda _: moved.set(), account))
+                    watched.add(account)
+
+    def _settle(self, connection: Connection, call: Call, limits: list[Limit], bill: Bill) -> list[Event]:
+        ledger.settle(connection, call.id, bill.cost, bill.usage)
+        events = list(bill.events)
+        if bill.cost is not None and bill.cost > call.reserved:
+            log.error("usage above the reservation", model=call.model, reserved=call.reserved, cost=bill.cost)
+            events.append(Overrun(model=call.model, reserved=call.reserved, cost=bill.cost, requester=self.requester))
+        for limit, balance in ledger.newly_near(connection, limits):
+            events.append(
+                NearLimit(limit=limit, ceiling=balance.ceiling, spent=balance.settled, requester=self.requester)
+            )
+        return events

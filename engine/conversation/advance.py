@@ -1,0 +1,193 @@
+"""Answers a conversation's waiting messages, one speaker's at a time."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from itertools import takewhile
+
+from sqlalchemy import Connection
+
+from engine import questions
+from engine.agent.loop import Agent
+from engine.agent.outcomes import Blocked, Done, Failed, Offline, Outcome, Waiting
+from engine.agent.view import as_data
+from engine.budget.ledger import Reached
+from engine.budget.limits import Limit
+from engine.budget.purse import OutOfBudget, Purpose
+from engine.conversation.start_task import StartTask
+from engine.conversation.state import THREAD, ConversationState, Turn
+from engine.events import Event, Heard, Prompted, Transcribed, TurnEnded, TurnStarted, Voice
+from engine.model.messages import ModelError, Recording
+from engine.money import micro
+from engine.prompts import instructions
+from engine.run import briefs
+from engine.run.evidence import files_of
+from engine.services import Draft, Services
+from engine.store import jobs
+from engine.store.journal import Journal
+from engine.values import Refusal, shortened
+
+LONGEST_REPORT = 16_000
+
+
+async def advance_conversation(services: Services, journal: Journal[ConversationState]) -> float | None:
+    """Returns when to be called again if nobody answers before then."""
+    state = journal.state
+    while state.turn or state.waiting:
+        if not state.turn:
+            await journal.append(TurnStarted(turn=state.turns + 1, heard=_batch(services, state.waiting)))
+        assert state.turn
+        async with AsyncExitStack() as closing:
+            if not await _Turn(services, journal, state.turn, closing).take():
+                return min((question.expires_at for question in state.open_questions), default=0.0)
+    if state.condensed:
+        await journal.commit(lambda connection: _checkpoint(connection, journal))
+    return None
+
+
+def _batch(services: Services, waiting: Sequence[Heard]) -> int:
+    """How many messages one turn answers: one speaker's in a row, while together they keep to the text limit."""
+    count = length = 0
+    for heard in takewhile(lambda heard: heard.speaker.person == waiting[0].speaker.person, waiting):
+        length += len(heard.text)
+        if count and length > services.settings.limits.max_text_chars:
+            break
+        count += 1
+    return count
+
+
+def _checkpoint(connection: Connection, journal: Journal[ConversationState]) -> list[Event]:
+    if jobs.last_seq(connection, journal.claim.id) != journal.seen or journal.state.waiting:
+        return []  # something has come in that the checkpoint would leave behind
+    jobs.change(connection, journal.claim.id, base_seq=journal.seen)
+    return [journal.state.checkpoint()]
+
+
+class _Turn:
+    def __init__(
+        self, services: Services, journal: Journal[ConversationState], turn: Turn, closing: AsyncExitStack
+    ) -> None:
+        self._services, self._journal, self._state, self._turn = services, journal, journal.state, turn
+        self._id, self._settings = journal.claim.id, services.settings.chat
+        cap = Limit(scope="turn", account=f"turn:{self._id}:{turn.number}", ceiling=micro(self._settings.cap_usd))
+        self._session = services.session(journal, turn.speaker, self._settings, lambda: cap, closing)
+
+    async def take(self) -> bool:
+        """Says whether the turn has ended. Otherwise it waits for a person."""
+        state, journal = self._state, self._journal
+        if state.open_questions:
+            await journal.commit(lambda connection: questions.lapse(connection, self._session.meter.purse))
+        moved_on = any(heard.speaker.person == self._turn.speaker.person for heard in state.waiting)
+        outcome = Done() if state.expired or (state.open_questions and moved_on) else await self._answer()
+        if isinstance(outcome, Waiting):
+            return False
+        await journal.commit(lambda connection: self._end(connection, outcome))
+        return True
+
+    async def _answer(self) -> Outcome:
+        services, turn, state = self._services, self._turn, self._state
+        try:
+            assignment, missing_tools = await services.assign(self._session, THREAD, Purpose("chat"), self._settings)
+            for heard in turn.heard:
+                if heard.voice and heard.voice.path not in state.transcripts:
+                    await self._transcribe(heard.voice)
+        except (Refusal, ModelError) as error:
+            return Failed(str(error), "provider")
+        except OutOfBudget as error:
+            return Blocked(error.reached)
+        if not turn.prompted:
+            await self._journal.append(self._prompt(missing_tools))
+        own = [
+            StartTask(services, self._journal.claim, turn.heard[-1], state.sources),
+            *(make(self._id, turn.heard[-1]) for make in services.chat_tools),
+        ]
+        streams = self._settings.stream and services.on_draft
+        assignment = replace(assignment, tools=[*own, *assignment.tools], on_text=self._show if streams else None)
+        return await Agent(self._session, assignment).run()
+
+    async def _transcribe(self, voice: Voice) -> None:
+        model = self._services.catalog[self._settings.voice_model or "voice"]
+        file = self._session.workspace / voice.path
+        await self._session.meter.transcribe(
+            Recording(model, file.name, file.read_bytes()),
+            voice.seconds,
+            Purpose("chat"),
+            lambda text: [Transcribed(path=voice.path, text=text)],
+        )
+
+    def _prompt(self, missing_tools: Sequence[str]) -> Prompted:
+        state, speaker = self._state, self._turn.speaker
+        today = self._services.periods.today(self._services.clock())
+        lines = [
+            instructions("chat"),
+            instructions("data"),
+            f"Today is {today:%A}, {today.isoformat()}.",
+            *missing_tools,
+        ]
+        if not speaker.private:
+            lines.append("This is a group. Each message begins with its speaker's name.")
+        system = "\n".join([*lines, self._settings.context]).strip()
+
+        parts = [
+            as_data(
+                f"run {report.run_id} posted this, for: {shortened(report.objective, 200)}",
+                report.outcome[:LONGEST_REPORT],
+            )
+            for report in state.reports
+        ]
+        sources = [source for heard in self._turn.heard for source in heard.sources]
+        parts += briefs.sources(sources)
+        for heard in self._turn.heard:
+            spoken = f"(voice note) {state.transcripts[heard.voice.path]}" if heard.voice else ""
+            said = "\n".join(filter(None, (heard.text, spoken))) or "(no text)"
+            parts.append(said if speaker.private else f"{shortened(speaker.label, 60)}: {said}")
+        changed = system if system != state.thread.system else None
+        return Prompted(thread=THREAD, system=changed, text="\n\n".join(parts), images=briefs.images(sources))
+
+    def _show(self, text: str) -> None:
+        if on_draft := self._services.on_draft:
+            on_draft(Draft(self._id, self._turn.number, self._turn.speaker, self._services.mask(text)))
+
+    def _end(self, connection: Connection, outcome: Done | Failed | Blocked | Offline) -> list[Event]:
+        events = questions.withdraw_all(connection, self._id)
+        ended = TurnEnded(turn=self._turn.number, speaker=self._turn.speaker, state="failed")
+        match outcome:
+            case Done():
+                files = files_of([self._state.thread]) if self._turn.prompted else ()
+                return [
+                    *events,
+                    ended.model_copy(update={"state": "answered", "text": self._said(outcome), "files": files}),
+                ]
+            case Failed(cause="provider") | Offline():
+                text = outcome.reason
+            case Failed():
+                text = f"I couldn't answer: {outcome.reason}."
+            case Blocked(reached) if reached.limit.ends_at:
+                return [*events, *self._ask_for_a_raise(connection, reached), ended]
+            case Blocked(reached):
+                text = (
+                    f"One chat turn's cap stops me here: {questions.no_room(reached)}. "
+                    "Ask for it as a run, start a new conversation, or raise cap_usd under [chat]."
+                )
+        return [*events, ended.model_copy(update={"text": text})]
+
+    def _said(self, outcome: Done) -> str:
+        """A tool's result is for the model. If one ended the turn, the person gets the words beside the call."""
+        last = self._state.thread.task[-1] if self._turn.prompted else None
+        if (
+            last
+            and last.calls
+            and not isinstance(last.opening, Prompted)
+            and all(c.name != "finish" for c in last.calls)
+        ):
+            return last.opening.reply.text.strip()
+        return outcome.text
+
+    def _ask_for_a_raise(self, connection: Connection, reached: Reached) -> list[Event]:
+        """The turn doesn't wait for the answer: an old message answered the next day would surprise its sender."""
+        give_up_at = self._services.clock() + self._services.question_seconds
+        question = questions.about_limit(connection, reached, self._turn.speaker, give_up_at)
+        return [
+            *questions.ask(connection, self._id, question),
+            *questions.close(connection, self._id, question.id, "withdrawn"),
+        ]

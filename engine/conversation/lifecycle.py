@@ -1,0 +1,37 @@
+"""Transactions on a conversation from outside."""
+
+from sqlalchemy import Connection
+
+from engine import questions
+from engine.budget import ledger
+from engine.conversation.state import ConversationState
+from engine.events import Heard, TurnEnded
+from engine.requester import Requester
+from engine.run.lifecycle import require_short
+from engine.services import Services
+from engine.store import jobs
+
+
+def hear(connection: Connection, services: Services, conversation_id: str, heard: Heard) -> None:
+    require_short(services, heard.text)
+    jobs.create(connection, conversation_id, "conversation", services.process)
+    jobs.append(connection, conversation_id, [heard.model_copy(update={"text": services.mask(heard.text)})])
+
+
+def stop(connection: Connection, conversation_id: str, by: Requester | None, failure: str = "") -> bool:
+    """Ends the turn under way and drops the messages that wait, if `by` may. Says whether there was anything."""
+    job = jobs.find(connection, conversation_id)
+    if job is None:
+        return False
+    state = ConversationState()
+    for _, event in jobs.read(connection, conversation_id, job.base_seq):
+        state.apply(event)
+    pending = [*(state.turn.heard if state.turn else ()), *state.waiting]
+    if not pending or (by and not by.admin and any(heard.speaker.person != by.person for heard in pending)):
+        return False
+    jobs.revoke(connection, conversation_id)
+    ledger.settle_job(connection, conversation_id)
+    turn = state.turn.number if state.turn else state.turns + 1
+    ended = TurnEnded(turn=turn, speaker=pending[0].speaker, state="stopped", text=failure)
+    jobs.append(connection, conversation_id, [*questions.withdraw_all(connection, conversation_id), ended])
+    return True

@@ -1,0 +1,56 @@
+"""The chat agent's way to hand real work to a run."""
+
+import asyncio
+from collections.abc import Sequence
+
+from pydantic import BaseModel, Field
+
+from engine.events import Heard
+from engine.run import lifecycle
+from engine.run.gather import copy_sources
+from engine.services import Services
+from engine.sources.source import Source
+from engine.store import jobs
+from engine.store.jobs import Claim
+from engine.tools.base import Result, Tool, ToolContext
+from engine.values import id_for
+
+
+class Objective(BaseModel):
+    objective: str = Field(
+        min_length=1, description="Complete by itself: the run sees the files and the last run's answer, not this chat"
+    )
+
+
+class StartTask(Tool[Objective]):
+    name = "start_task"
+    description = "Start a run. Its progress and answer are posted here."
+    arguments = Objective
+    repeatable = True  # the run's id comes from the call
+
+    def __init__(self, services: Services, conversation: Claim, heard: Heard, sources: Sequence[Source]) -> None:
+        self._services, self._conversation, self._heard, self._sources = services, conversation, heard, tuple(sources)
+
+    def risky(self, arguments: Objective, context: ToolContext) -> bool:
+        return False
+
+    async def run(self, arguments: Objective, context: ToolContext) -> Result:
+        services, conversation = self._services, self._conversation
+        order = lifecycle.Order(
+            id=id_for(context.call_key),
+            objective=arguments.objective,
+            requester=self._heard.speaker,
+            blueprint_id=self._heard.blueprint_id,
+            sources=self._sources,
+            conversation_id=conversation.id,
+        )
+        if self._sources and not await services.store.read(lambda connection: jobs.find(connection, order.id)):
+            await asyncio.to_thread(copy_sources, self._sources, context.workspace, services.workspaces.of(order.id))
+        await services.store.write(
+            # The fence keeps a turn that was stopped a moment ago from starting anything.
+            lambda connection: (
+                jobs.last_seq(connection, conversation.id, conversation.fence),
+                lifecycle.start(connection, services, order),
+            )
+        )
+        return Result(f"Started run {order.id}.", final=True)

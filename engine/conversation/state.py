@@ -1,0 +1,89 @@
+"""Where a conversation stands: a fold over its journal."""
+
+from dataclasses import dataclass
+
+from engine import events
+from engine.agent.state import JobState
+from engine.agent.thread import Thread
+from engine.events import Checkpoint, Event, Heard, RunReported
+from engine.requester import Requester
+from engine.sources.source import Source
+
+THREAD = "chat"
+MOST_SOURCES = 10
+MOST_REPORTS = 3
+
+
+@dataclass
+class Turn:
+    number: int
+    heard: list[Heard]
+    prompted: bool = False
+
+    @property
+    def speaker(self) -> Requester:
+        return self.heard[-1].speaker
+
+
+class ConversationState(JobState):
+    def __init__(self) -> None:
+        super().__init__()
+        self.waiting: list[Heard] = []
+        self.reports: list[RunReported] = []  # that the model has not been told of
+        self.sources: list[Source] = []  # that no run has been given yet
+        self.transcripts: dict[str, str] = {}
+        self.turns = 0
+        self.turn: Turn | None = None
+        self.condensed = False  # since the last checkpoint
+
+    @property
+    def thread(self) -> Thread:
+        return self.threads[THREAD]
+
+    def apply(self, event: Event) -> None:
+        super().apply(event)
+        match event:
+            case Heard():
+                self.waiting.append(event)
+            case RunReported():
+                self.reports = [*self.reports, event][-MOST_REPORTS:]
+            case events.TurnStarted():
+                self.turns, self.turn = event.turn, Turn(event.turn, self.waiting[: event.heard])
+                del self.waiting[: event.heard]
+                self.sources = [*self.sources, *(s for heard in self.turn.heard for s in heard.sources)][-MOST_SOURCES:]
+                self.questions, self.answers, self.allowed_tools = {}, {}, set()
+            case events.Transcribed():
+                self.transcripts[event.path] = event.text
+            case events.Prompted(purpose="task") if event.thread == THREAD and self.turn:
+                self.turn.prompted = True
+                # One that came while the prompt was being written is not in it.
+                self.reports = [report for report in self.reports if report.run_id not in event.text]
+            case events.Observed(status="final"):
+                self.sources = []
+            case events.Condensed():
+                self.condensed = True
+            case events.TurnEnded():
+                self.turns, self.turn = event.turn, None
+                if event.state == "stopped":
+                    self.waiting = []
+            case Checkpoint():
+                self._restore(event)
+
+    def checkpoint(self) -> Checkpoint:
+        steps = [step for exchange in self.thread.visible for step in (exchange.opening, *exchange.results.values())]
+        return Checkpoint(
+            turns=self.turns,
+            system=self.thread.system,
+            summary=self.thread.summary,
+            steps=tuple(steps),
+            sources=tuple(self.sources),
+            reports=tuple(self.reports),
+        )
+
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        self.threads.clear()
+        for step in checkpoint.steps:
+            self.thread.apply(step)
+        self.thread.system, self.thread.summary = checkpoint.system, checkpoint.summary
+        self.turns, self.condensed = checkpoint.turns, False
+        self.sources, self.reports = list(checkpoint.sources), list(checkpoint.reports)

@@ -1,0 +1,117 @@
+"""Puts the engine together. This is where a program that uses it as a library begins."""
+
+import asyncio
+import os
+import re
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from pydantic import BaseModel, SecretStr
+
+from engine import questions
+from engine.blueprints import library, review
+from engine.budget.limits import Periods
+from engine.model.catalog import Catalog
+from engine.model.messages import Provider
+from engine.model.provider import LiteLlm
+from engine.runners.local import LocalRunner
+from engine.runners.presence import Presence
+from engine.secrets import Masker, PersonalKeys
+from engine.services import Services
+from engine.settings import EngineSettings
+from engine.store.opening import open_store
+from engine.tools.toolbox import Toolbox
+from engine.values import Refusal
+from engine.workspaces import Workspaces
+
+GRACE_SECONDS = 5  # Docker kills a container 10 s after asking it to stop
+
+
+class Engine:
+    def __init__(self, services: Services, presence: Presence) -> None:
+        self.services, self.store, self._presence = services, services.store, presence
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, settings: EngineSettings, data_dir: Path, *, provider: Provider | None = None, hidden: Sequence[Path] = ()
+    ) -> AsyncIterator["Engine"]:
+        """Checks the settings and opens the data. `hidden` is what no sandbox may see. Raises Refusal."""
+        catalog = Catalog(settings.models)
+        async with AsyncExitStack() as stack:
+            store = await stack.enter_async_context(open_store(data_dir))
+            presence = Presence(data_dir)
+            stack.callback(presence.leave)
+            if provider is None:
+                provider = litellm = LiteLlm()
+                stack.push_async_callback(litellm.close)
+            toolbox = Toolbox(settings, [data_dir, *hidden])
+            stack.push_async_callback(toolbox.mcp.close)
+            services = Services(
+                settings=settings,
+                store=store,
+                catalog=catalog,
+                provider=provider,
+                toolbox=toolbox,
+                periods=Periods(settings.limits, settings.zone),
+                workspaces=Workspaces(data_dir),
+                keys=PersonalKeys(data_dir / "keys.key"),
+                mask=Masker(known_secrets(settings)),
+                process=presence.id,
+            )
+            _review(services)
+            await store.write(lambda connection: library.sync(connection, settings.blueprints))
+            yield cls(services, presence)
+
+    @asynccontextmanager
+    async def working(
+        self, *, adopts: bool = False, grace_seconds: float = GRACE_SECONDS
+    ) -> AsyncIterator[LocalRunner]:
+        """Advances this process's jobs for the length of the block, and with `adopts` those of dead processes too."""
+        runner = LocalRunner(self.services, self._presence, adopts=adopts)
+        if adopts:
+            await self.store.write(questions.recheck_limits)
+        task = asyncio.create_task(runner.run())
+        try:
+            yield runner
+        finally:
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+            await runner.stop(grace_seconds)
+
+
+def known_secrets(settings: BaseModel) -> list[str]:
+    """The settings' own, and the keys that litellm may take from the environment."""
+    from_environment = [
+        value for name, value in os.environ.items() if re.search(r"_(API_KEY|SECRET_ACCESS_KEY)$", name)
+    ]
+    return [*_secrets_in(settings), *from_environment]
+
+
+def _secrets_in(value: object) -> Iterator[str]:
+    if isinstance(value, SecretStr):
+        yield value.get_secret_value()
+    elif isinstance(value, BaseModel | dict):
+        for item in dict(value).values():
+            yield from _secrets_in(item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _secrets_in(item)
+
+
+def _review(services: Services) -> None:
+    settings = services.settings
+    chat = review.policy_objections(services, settings.chat) | review.stage_objections(services, "chat", settings.chat)
+    if (voice := settings.chat.voice_model) and getattr(services.catalog.models.get(voice), "per_minute", None) is None:
+        chat["voice_model"] = (
+            f"[models.{voice}] must be a model that transcribes, with usd_per_minute if its price is not known."
+        )
+    problems = {f"chat.{key}": why for key, why in chat.items()}
+    declared = library.declared(settings.blueprints)
+    for name in settings.blueprints:
+        library.valid_name(name)
+        found = review.objections(services, type(settings.blueprints[name]).model_validate(declared[name]))
+        problems |= {f"blueprints.{name}.{key}": why for key, why in found.items()}
+    if problems:
+        raise Refusal("\n".join(f"{key}: {why}" for key, why in problems.items()))

@@ -1,0 +1,270 @@
+"""Everything that can happen to a run or a conversation. Stored events never change.
+
+A field may be added with a default. Any other change needs a higher `VERSION` and an upgrade in `decode`.
+"""
+
+import time
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from engine.blueprints.settings import Blueprint
+from engine.budget.limits import Allowance, Limit
+from engine.model.messages import Reply, ToolCall
+from engine.requester import Requester
+from engine.run.plan import Node, Verdict
+from engine.sources.source import Source
+from engine.values import Refusal, Value
+
+
+class Event(Value):
+    VERSION: ClassVar[int] = 1
+    at: float = Field(default_factory=time.time)
+
+
+class Delivery(Value):
+    """A copy of a workspace file, out of every tool's reach."""
+
+    name: str
+    path: str  # relative to the data folder
+
+
+# The steps of one agent. Its thread is named for its work, such as "execute/n2/1", never for a position.
+
+
+class Step(Event):
+    thread: str
+
+
+class Prompted(Step):
+    text: str
+    system: str | None = None  # replaces the thread's instructions
+    images: tuple[str, ...] = ()
+    purpose: Literal["task", "steer", "continue", "reformat", "correct"] = "task"
+
+
+class Measured(Value):
+    """A request whose size the provider has counted."""
+
+    digest: str
+    messages: int
+    tokens: int
+
+
+class Replied(Step):
+    reply: Reply
+    max_tokens: int
+    measured: Measured | None = None
+
+
+class ToolStarted(Step):
+    call_id: str
+
+
+class Observed(Step):
+    call_id: str
+    text: str
+    # "ok" is data from a tool, "said" is a person's answer, and "final" ends the agent's work.
+    status: Literal["ok", "said", "error", "unreadable", "invalid", "final"] = "ok"
+    images: tuple[str, ...] = ()
+    files: tuple[Delivery, ...] = ()
+    fetched: tuple[str, ...] = ()
+
+
+class Condensed(Step):
+    dropped: int  # how many of the oldest exchanges leave the model's view
+    summary: str
+
+
+# Questions to people, in runs and conversations alike.
+
+
+class Question(Value):
+    id: str
+    kind: Literal["cap", "pause", "limit", "consent", "input"]
+    requester: Requester
+    expires_at: float
+    admin_only: bool = False
+    # About money: `amount` is what a yes adds to the limit's account.
+    limit: Limit | None = None
+    ceiling: int = 0
+    spent: int = 0
+    needed: int = 0
+    amount: int = 0
+    # From a tool call.
+    thread: str = ""
+    call: ToolCall | None = None
+    text: str = ""
+    options: tuple[str, ...] = ()
+
+
+Choice = Literal["approve", "allow", "allow_run", "deny", "reply", "lifted", "expired", "withdrawn"]
+
+
+class Asked(Event):
+    question: Question
+
+
+class Answered(Event):
+    question_id: str
+    choice: Choice
+    text: str = ""
+    by: str = ""
+
+
+class NearLimit(Event):
+    limit: Limit
+    ceiling: int
+    spent: int
+    requester: Requester
+
+
+class Overrun(Event):
+    """The provider reported more usage than the worst case allowed for."""
+
+    model: str
+    reserved: int
+    cost: int
+    requester: Requester
+
+
+class Resumed(Event):
+    """The job goes on after its process died or was stopped."""
+
+
+# A run's milestones.
+
+
+class RunStarted(Event):
+    objective: str
+    requester: Requester
+    blueprint_name: str
+    revision: int
+    blueprint: Blueprint
+    sources: tuple[Source, ...] = ()
+    conversation_id: str | None = None
+    allowance: Allowance | None = None
+
+
+class Gathered(Event):
+    """The sources that the run fetched for itself: its links, and what the run before it left."""
+
+    sources: tuple[Source, ...]
+    fetched: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
+
+
+class Planned(Event):
+    nodes: tuple[Node, ...]
+
+
+class NodeStarted(Event):
+    node: str
+    attempt: int
+
+
+class NodeExecuted(Event):
+    node: str
+    output: str
+    files: tuple[Delivery, ...] = ()
+
+
+class NodeJudged(Event):
+    node: str
+    verdict: Verdict
+
+
+class NodeAbandoned(Event):
+    node: str
+    reason: str
+
+
+class Composed(Event):
+    text: str
+    files: tuple[Delivery, ...] = ()
+
+
+class Checked(Event):
+    verdict: Verdict
+
+
+class Steered(Event):
+    text: str
+    by: str
+
+
+class WentOffline(Event):
+    """The provider can't be reached. It lasts until the run's next step."""
+
+    reason: str
+
+
+class RunEnded(Event):
+    state: Literal["succeeded", "failed", "stopped"]
+    reason: str = ""
+
+
+# A conversation's milestones.
+
+
+class Voice(Value):
+    path: str  # in the conversation's workspace
+    seconds: float
+
+
+class Heard(Event):
+    speaker: Requester
+    text: str
+    sources: tuple[Source, ...] = ()
+    voice: Voice | None = None
+    blueprint_id: str | None = None  # for a run that this message leads to
+
+
+class Transcribed(Event):
+    path: str
+    text: str
+
+
+class RunReported(Event):
+    run_id: str
+    objective: str
+    outcome: str  # the answer, or why there is none
+
+
+class TurnStarted(Event):
+    turn: int
+    heard: int  # how many of the waiting messages it answers
+
+
+class TurnEnded(Event):
+    turn: int
+    speaker: Requester
+    text: str = ""
+    state: Literal["answered", "failed", "stopped"] = "answered"
+    files: tuple[Delivery, ...] = ()
+
+
+class Checkpoint(Event):
+    """All that a conversation needs of the events before it, so that loading stays quick however long it lives."""
+
+    turns: int
+    system: str
+    summary: str
+    steps: tuple[Prompted | Replied | Observed, ...]
+    sources: tuple[Source, ...]
+    reports: tuple[RunReported, ...]
+
+
+def _subclasses(base: type[Event]) -> dict[str, type[Event]]:
+    found = {kind.__name__: kind for kind in base.__subclasses__()}
+    return found | {name: kind for child in found.values() for name, kind in _subclasses(child).items()}
+
+
+def decode(kind: str, version: int, data: str) -> Event:
+    known = _KINDS.get(kind)
+    if known is None or version > known.VERSION:
+        raise Refusal("This journal was written by a newer Purser. Upgrade Purser to read it.")
+    return known.model_validate_json(data)
+
+
+_KINDS = _subclasses(Event)  # a class's name is its stored kind, so it can't be renamed

@@ -1,0 +1,16 @@
+"""Who a piece of work is for."""
+
+from engine.values import Value
+
+
+class Requester(Value):
+    person: str  # the channel and the person's id on it, such as "telegram:101"
+    name: str = ""
+    admin: bool = False
+    place: str = ""  # the chat that the request came from
+    private: bool = True  # whether nobody else reads that chat
+    reply_to: str = ""  # where results go; only the caller reads it
+
+    @property
+    def label(self) -> str:
+        return self.name or self.person

@@ -1,0 +1,179 @@
+"""Works on a run until it ends or has to wait."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+
+from sqlalchemy import Connection
+
+from engine import questions
+from engine.agent.outcomes import Blocked, Failed, Offline, Pause
+from engine.budget import ledger
+from engine.budget.ledger import Reached
+from engine.budget.limits import Limit, run_account
+from engine.events import Event, RunEnded, WentOffline
+from engine.money import dollars, micro
+from engine.run import lifecycle
+from engine.run.gather import gather
+from engine.run.graph import Graph
+from engine.run.stages import Stages
+from engine.run.state import RunState
+from engine.services import Services
+from engine.store.journal import Journal
+from engine.values import Refusal, shortened
+
+CONSERVATIVE_PERCENT = 80
+
+
+async def advance_run(services: Services, journal: Journal[RunState]) -> float | None:
+    """Returns when to be called again if nobody answers before then."""
+    async with AsyncExitStack() as closing:
+        return await _Run(services, journal, closing).advance()
+
+
+class _Run:
+    def __init__(self, services: Services, journal: Journal[RunState], closing: AsyncExitStack) -> None:
+        self._services, self._journal, self._state, self._id = services, journal, journal.state, journal.claim.id
+        start = journal.state.start
+        self._session = services.session(journal, start.requester, start.blueprint, self._cap, closing, start.allowance)
+        self._stages = Stages(services, self._session, journal)
+
+    async def advance(self) -> float | None:
+        state, journal = self._state, self._journal
+        while not state.end:
+            if state.open_questions:
+                await journal.commit(lambda connection: questions.lapse(connection, self._session.meter.purse))
+            if state.expired:
+                await self._end(RunEnded(state="stopped", reason="Nobody answered its question in time."))
+                break
+            if state.money_question:
+                return await self._wait()
+            await journal.commit(lambda connection: lifecycle.set_state(connection, self._id, "running"))
+            answers = len(state.answers)
+            try:
+                result = await self._work()
+            except Refusal as refusal:
+                result = RunEnded(state="failed", reason=str(refusal))
+            if isinstance(result, RunEnded):
+                await self._end(result)
+            elif blocked := [pause.reached for pause in result if isinstance(pause, Blocked)]:
+                await self._out_of_budget(
+                    max(blocked, key=lambda reached: (bool(reached.limit.ends_at), reached.needed))
+                )
+            elif offline := [pause for pause in result if isinstance(pause, Offline)]:
+                return await self._wait_for_network(offline[0].reason)
+            elif len(state.answers) == answers:
+                return await self._wait()
+        return None
+
+    async def _work(self) -> RunEnded | Sequence[Pause]:
+        state, stages = self._state, self._stages
+        if not state.gathered:
+            await self._journal.append(await gather(self._services, self._id, state.start))
+        if not state.nodes and (outcome := await stages.plan()):
+            return _failed("Planning failed", outcome) if isinstance(outcome, Failed) else [outcome]
+
+        pauses = await Graph(stages, self._journal, self._concurrency).work()
+        if state.fatal or not (pauses or state.verified):
+            return RunEnded(state="failed", reason=_why_nodes_failed(state))
+        if pauses:
+            return pauses
+
+        while not state.answer:
+            last, attempts = state.compositions[-1] if state.compositions else None, len(state.compositions)
+            if last and last.verdict and attempts >= state.blueprint.max_compose_attempts:
+                reason = f"The answer failed its final check {_times(attempts)}: {_clause(last.verdict.feedback)}."
+                return RunEnded(state="failed", reason=reason)
+            if outcome := await (stages.check() if last and not last.verdict else stages.compose()):
+                return _failed("Writing the answer failed", outcome) if isinstance(outcome, Failed) else [outcome]
+        return RunEnded(state="succeeded")
+
+    def _cap(self) -> Limit:
+        blueprint = self._state.blueprint
+        careful = blueprint.budget.strictness == "conservative" and not self._state.continued_past_pause
+        return Limit(
+            scope="run",
+            account=run_account(self._id),
+            ceiling=blueprint.budget.cap,
+            pause_percent=CONSERVATIVE_PERCENT if careful else 100,
+            hint=blueprint.budget.hint,
+            open_past_hint=blueprint.concurrency_past_hint,
+        )
+
+    async def _concurrency(self) -> int:
+        blueprint, cap = self._state.blueprint, self._cap()
+        [balance] = await self._services.store.read(lambda connection: ledger.balances(connection, [cap]))
+        return (
+            blueprint.concurrency_past_hint
+            if balance.settled >= blueprint.budget.hint
+            else blueprint.max_concurrent_nodes
+        )
+
+    async def _out_of_budget(self, blocked: Reached) -> None:
+        budget, requester = self._state.blueprint.budget, self._state.start.requester
+        expires_at = self._services.clock() + self._services.question_seconds
+
+        def ask_or_stop(connection: Connection) -> list[Event]:
+            # Other nodes have gone on spending since this call was refused.
+            [balance] = ledger.balances(connection, [blocked.limit])
+            reached = Reached(blocked.limit, balance, blocked.needed)
+            if balance.settled + reached.needed <= balance.ceiling * reached.limit.pause_percent // 100:
+                return []
+            if reached.limit.ends_at:
+                return questions.ask(
+                    connection, self._id, questions.about_limit(connection, reached, requester, expires_at)
+                )
+            if budget.on_cap == "stop" and balance.settled + reached.needed > balance.ceiling:
+                reason = f"It reached its cap of {dollars(balance.ceiling)}: {questions.no_room(reached)}."
+                return lifecycle.end(connection, self._id, self._state, RunEnded(state="stopped", reason=reason))
+            admin_above = None if budget.admin_above_usd is None else micro(budget.admin_above_usd)
+            question = questions.about_cap(
+                reached, requester, expires_at, raises=budget.on_cap == "ask", admin_above=admin_above
+            )
+            return questions.ask(connection, self._id, question)
+
+        await self._journal.commit(ask_or_stop)
+
+    async def _wait(self) -> float:
+        await self._journal.commit(lambda connection: lifecycle.set_state(connection, self._id, "waiting"))
+        return min((question.expires_at for question in self._state.open_questions), default=0.0)
+
+    async def _wait_for_network(self, reason: str) -> float | None:
+        services, since = self._services, self._state.offline
+        if services.offline_retry_seconds is None or (
+            since and services.clock() - since.at > services.question_seconds
+        ):
+            await self._end(RunEnded(state="failed", reason=reason))
+            return None
+
+        def park(connection: Connection) -> list[Event]:
+            lifecycle.set_state(connection, self._id, "queued")
+            return [] if since else [WentOffline(reason=reason, at=services.clock())]
+
+        await self._journal.commit(park)
+        return services.clock() + services.offline_retry_seconds
+
+    async def _end(self, ended: RunEnded) -> None:
+        await self._journal.commit(lambda connection: lifecycle.end(connection, self._id, self._state, ended))
+
+
+def _failed(what: str, failure: Failed) -> RunEnded:
+    return RunEnded(
+        state="failed", reason=failure.reason if failure.cause == "provider" else f"{what}: {failure.reason}."
+    )
+
+
+def _why_nodes_failed(state: RunState) -> str:
+    failed = [node for node in state.nodes.values() if node.phase == "failed"]
+    node = max(failed, key=lambda candidate: candidate.node.required)
+    title = shortened(node.node.title, 80)
+    if node.abandoned:
+        return f"“{title}” could not be finished: {_clause(node.feedback)}."
+    return f"“{title}” was rejected {_times(node.attempt)}: {_clause(node.feedback)}."
+
+
+def _times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")
+
+
+def _clause(text: str) -> str:
+    return shortened(text, 300).rstrip(". ") or "no reason was given"

@@ -1,0 +1,122 @@
+"""What each stage is told. The objective comes last, nearest to where the model begins to write."""
+
+from collections.abc import Iterable, Sequence
+from datetime import date
+
+from engine.agent.view import as_data
+from engine.blueprints.settings import Stage
+from engine.money import dollars
+from engine.prompts import instructions
+from engine.run.state import NodeState, RunState
+from engine.sources.source import Source
+
+PLANNER_READS = 1500  # characters of each source
+
+
+def system(state: RunState, name: str, stage: Stage, today: date, missing_tools: Sequence[str]) -> str:
+    blueprint = state.blueprint
+    criteria = "\n".join(f"- {criterion}" for criterion in blueprint.criteria)
+    return _joined(
+        instructions(name),
+        instructions("data"),
+        f"Today is {today:%A}, {today.isoformat()}.",
+        "\n".join(missing_tools),
+        blueprint.context,
+        stage.context,
+        criteria and f"Criteria that the work must meet:\n{criteria}",
+    )
+
+
+def plan(state: RunState, tools: Sequence[str]) -> str:
+    blueprint = state.blueprint
+    return _joined(
+        *sources(state.sources, PLANNER_READS),
+        f"Use at most {blueprint.max_concurrent_nodes} nodes. The whole run may cost at most "
+        f"{dollars(blueprint.budget.cap)}, and should cost less than {dollars(blueprint.budget.hint)}.",
+        f"The workers' tools: {', '.join(tools)}." if tools else "The workers have no tools.",
+        _objective(state),
+    )
+
+
+def execute(state: RunState, node: NodeState) -> str:
+    again = node.attempt > 1 and _joined(
+        as_data("your last output, which was rejected", node.output),
+        f"The reviewer said: {node.feedback or 'nothing more'}\nFix that, and give the whole output again.",
+    )
+    return _joined(*sources(state.sources), *_inputs(state, node), _objective(state), _task(node), again or "")
+
+
+def verify(state: RunState, node: NodeState, evidence: Sequence[str]) -> str:
+    return _joined(
+        *sources(state.sources),
+        *_inputs(state, node),
+        *(evidence or ["The worker used no tools."]),
+        as_data("the output to review", node.output),
+        _objective(state),
+        _task(node),
+    )
+
+
+def compose(state: RunState) -> str:
+    last = state.compositions[-1] if state.compositions else None
+    again = (
+        last
+        and last.verdict
+        and _joined(
+            as_data("your last answer, which was rejected", last.text),
+            f"The checker said: {last.verdict.feedback or 'nothing more'}\nFix that, and give the whole answer again.",
+        )
+    )
+    return _joined(*_results(state), again or "", _objective(state))
+
+
+def check(state: RunState) -> str:
+    return _joined(*_results(state), as_data("the answer to check", state.compositions[-1].text), _objective(state))
+
+
+def correction(text: str) -> str:
+    return f"The person has added this to the objective, and it overrides what it contradicts:\n{text}"
+
+
+def sources(given: Iterable[Source], length: int | None = None) -> list[str]:
+    shown = []
+    for source in given:
+        text = source.text[:length]
+        label = f"source {source.name}" + (f", file {source.path}" if source.path else "")
+        if source.kind != "image" and not (source.complete and text == source.text):
+            text += f"\n[There is more: the whole of it is in {source.text_path or source.path}]"
+        shown.append(as_data(label, text.strip()))
+    return shown
+
+
+def images(given: Iterable[Source]) -> tuple[str, ...]:
+    return tuple(source.path for source in given if source.kind == "image" and source.complete and source.path)
+
+
+def _results(state: RunState) -> list[str]:
+    parts = [_output(node) for node in state.verified]
+    if missing := [node.node.title for node in state.unverified]:
+        parts.append(f"These parts of the work are missing: {'; '.join(missing)}.")
+    if files := [file.name for file in state.files]:
+        parts.append(f"These files are sent with the answer: {', '.join(files)}.")
+    return parts
+
+
+def _inputs(state: RunState, node: NodeState) -> list[str]:
+    return [_output(state.nodes[name]) for name in dict.fromkeys(node.node.depends_on)]
+
+
+def _output(node: NodeState) -> str:
+    return as_data(f"verified output: {node.node.title}", node.output)
+
+
+def _task(node: NodeState) -> str:
+    return f"This node: {node.node.title}\nIts task: {node.node.task}\nIt must produce: {node.node.produces}"
+
+
+def _objective(state: RunState) -> str:
+    return f"The objective of the whole run:\n{state.start.objective}"
+
+
+def _joined(*parts: str) -> str:
+    return "\n\n".join(part for part in parts if part)

@@ -1,0 +1,81 @@
+"""What a node really did, for its reviewer, and the checks that code can make without a model."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote
+
+from engine.agent.thread import Thread
+from engine.agent.view import as_data
+from engine.events import Delivery
+from engine.run.state import NodeState, RunState
+from engine.workspaces import Workspaces
+
+MOST_EVIDENCE = 48_000  # characters
+FILE_SAMPLE = 4000
+SHORTEST_SHARE = 300
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+_NOT_EVIDENCE = {"think", "tasks", "finish"}
+_LINK = re.compile(r"https?://(?:[^\s<>()\[\]\"`|]|\([^\s<>()]*\))+", re.IGNORECASE)
+
+
+def threads_of(state: RunState, name: str) -> list[Thread]:
+    """A thread and those below it: a node's attempts, or an agent's helpers."""
+    return [thread for key, thread in state.threads.items() if f"{key}/".startswith(f"{name}/")]
+
+
+def files_of(threads: Iterable[Thread]) -> tuple[Delivery, ...]:
+    sent = [file for thread in threads for _, result in thread.observations() for file in result.files]
+    return tuple({file.name: file for file in sent}.values())
+
+
+def tool_results(state: RunState, node: NodeState, room: int) -> list[str]:
+    """Every call of every attempt. Where they don't fit in `room`, the longest are shortened first."""
+    texts = [
+        f"{call.name} {call.arguments}\n{'Result' if result.status != 'error' else 'Error'}: {result.text}"
+        for thread in threads_of(state, f"execute/{node.node.id}")
+        for call, result in thread.observations()
+        if call.name not in _NOT_EVIDENCE
+    ]
+    kept = texts[-(room // SHORTEST_SHARE) :]
+    share = _fair_share([len(text) for text in kept], room)
+    shown = [
+        text if len(text) <= share else f"{text[: share * 3 // 4]}\n[shortened]\n{text[-share // 4 :]}" for text in kept
+    ]
+    if len(kept) < len(texts):
+        shown.insert(0, f"[{len(texts) - len(kept)} earlier calls are left out]")
+    return [as_data("the worker's tool calls and their results", "\n\n".join(shown))] if shown else []
+
+
+def file_samples(workspaces: Workspaces, files: Iterable[Delivery]) -> list[str]:
+    samples = []
+    for file in files:
+        with workspaces.path(file).open("rb") as opened:
+            head = opened.read(FILE_SAMPLE)
+        text = "(not text)" if b"\0" in head else head.decode(errors="replace")
+        samples.append(
+            as_data(f"the start of the file {file.name}, {workspaces.path(file).stat().st_size:,} bytes", text)
+        )
+    return samples
+
+
+def links(text: str) -> list[str]:
+    return list(dict.fromkeys(found.rstrip(".,;:!?'*_") for found in _LINK.findall(text)))
+
+
+def unfetched(text: str, fetched: Iterable[str]) -> list[str]:
+    """The addresses that `text` cites and that the run never read."""
+    read = {_page(address) for address in fetched}
+    return [address for address in links(text) if _page(address) not in read]
+
+
+def _page(address: str) -> tuple[str, str]:
+    host, _, path = address.partition("#")[0].partition("://")[2].partition("/")
+    return host.lower().removeprefix("www."), unquote(path).rstrip("/")
+
+
+def _fair_share(lengths: list[int], room: int) -> int:
+    for index, length in enumerate(sorted(lengths)):
+        if length > (share := room // (len(lengths) - index)):
+            return share
+        room -= length
+    return max(lengths, default=0)

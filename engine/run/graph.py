@@ -1,0 +1,59 @@
+"""Takes the nodes of a plan through EXECUTE, VERIFY and REPEAT, each as soon as its inputs are verified."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from engine.agent.outcomes import Pause, Waiting
+from engine.run.stages import Stages
+from engine.run.state import NodeState, RunState
+from engine.store.journal import Journal
+
+
+class Graph:
+    def __init__(self, stages: Stages, journal: Journal[RunState], concurrency: Callable[[], Awaitable[int]]) -> None:
+        self._stages, self._journal, self._state, self._concurrency = stages, journal, journal.state, concurrency
+        self._running: dict[str, asyncio.Task[Pause | None]] = {}
+        self._paused: dict[str, Pause] = {}
+
+    async def work(self) -> list[Pause]:
+        """Returns when no node can go any further, with what holds up those that aren't finished."""
+        news = self._journal.news
+        async with asyncio.TaskGroup() as group:
+            while True:
+                news.clear()
+                self._collect()
+                if startable := self._startable():
+                    room = (
+                        await self._concurrency() - len(self._running) if len(startable) + len(self._running) > 1 else 1
+                    )
+                    for node in startable[: max(room, 0)]:
+                        self._running[node.node.id] = task = group.create_task(self._see_through(node))
+                        task.add_done_callback(lambda _: news.set())
+                if not self._running:
+                    return list(self._paused.values())
+                await news.wait()
+
+    def _collect(self) -> None:
+        for name, task in list(self._running.items()):
+            if task.done():
+                del self._running[name]
+                if pause := task.result():
+                    self._paused[name] = pause
+        for name, pause in list(self._paused.items()):
+            asking = any(question.thread.split("/")[1:2] == [name] for question in self._state.open_questions)
+            if isinstance(pause, Waiting) and not asking and not self._state.expired:
+                del self._paused[name]
+
+    def _startable(self) -> list[NodeState]:
+        held_up = any(not isinstance(pause, Waiting) for pause in self._paused.values())
+        idle = [n for n in self._state.ready if n.node.id not in self._running and n.node.id not in self._paused]
+        # Work that is paid for is still verified, so that it can be offered whatever becomes of the run.
+        return [node for node in idle if node.phase == "verifying" or not (held_up or self._state.fatal)]
+
+    async def _see_through(self, node: NodeState) -> Pause | None:
+        while node.phase != "verified" and not node.lost:
+            if node.phase != "verifying" and self._state.fatal:
+                break
+            if pause := await (self._stages.verify(node) if node.phase == "verifying" else self._stages.execute(node)):
+                return pause
+        return None

@@ -1,0 +1,132 @@
+"""Transactions that start, steer, stop and end a run."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from sqlalchemy import Connection, func, insert, select, update
+
+from engine import questions
+from engine.blueprints import library
+from engine.budget import ledger
+from engine.budget.limits import Allowance, run_account
+from engine.events import Event, RunEnded, RunReported, RunStarted, Steered
+from engine.requester import Requester
+from engine.run import listing
+from engine.run.state import RunState
+from engine.services import Services
+from engine.sources.source import Source
+from engine.store import jobs
+from engine.store.tables import runs
+from engine.values import Refusal, new_id
+
+
+@dataclass(frozen=True)
+class Order:
+    objective: str
+    requester: Requester
+    id: str = field(default_factory=new_id)  # starting the same id again changes nothing
+    blueprint_id: str | None = None
+    sources: tuple[Source, ...] = ()  # already in the workspace of `id`
+    conversation_id: str | None = None
+    allowance: Allowance | None = None
+    cap_usd: float | None = None  # in place of the blueprint's
+
+
+def start(connection: Connection, services: Services, order: Order) -> str:
+    """Raises Refusal, before anything is spent, for a run that could not finish."""
+    if jobs.find(connection, order.id):
+        return order.id
+    objective, requester, limits = services.mask(order.objective.strip()), order.requester, services.settings.limits
+    if not objective:
+        raise Refusal("A run needs an objective: say what you want done.")
+    require_short(services, objective)
+    live = select(func.count()).where(runs.c.person == requester.person, runs.c.ended_at.is_(None))
+    if connection.execute(live).scalar_one() >= limits.max_runs_per_user:
+        raise Refusal(
+            f"You are at the limit of {limits.max_runs_per_user} unfinished runs. Stop one, or wait for one to end."
+        )
+    revision = library.usable(library.current(connection, order.blueprint_id))
+    blueprint = revision.blueprint if order.cap_usd is None else revision.blueprint.with_cap(order.cap_usd)
+    for stage in blueprint.stages.values():
+        model = services.catalog[stage.model]
+        if stage.charge == "personal":
+            services.keys.get(connection, requester.person, model.name)
+
+    started = RunStarted(
+        objective=objective,
+        requester=requester,
+        blueprint_name=revision.name,
+        revision=revision.number,
+        blueprint=blueprint,
+        sources=order.sources,
+        conversation_id=order.conversation_id,
+        allowance=order.allowance,
+    )
+    row = {
+        "id": order.id,
+        "objective": objective,
+        "state": "queued",
+        "person": requester.person,
+        "place": requester.place,
+        "conversation_id": order.conversation_id,
+        "schedule_id": order.allowance.id if order.allowance else None,
+        "blueprint": revision.name,
+        "revision": revision.number,
+        "created_at": started.at,
+    }
+    connection.execute(insert(runs), row)
+    ledger.open_account(connection, run_account(order.id), blueprint.budget.cap)
+    jobs.create(connection, order.id, "run", services.process)
+    jobs.append(connection, order.id, [started])
+    return order.id
+
+
+def require_short(services: Services, text: str) -> None:
+    if len(text) > (most := services.settings.limits.max_text_chars):
+        raise Refusal(f"That is {len(text):,} characters, and the limit is {most:,}. Shorten it, or send it as a file.")
+
+
+def steer(connection: Connection, services: Services, run_id: str, text: str, by: Requester) -> None:
+    require_short(services, text)
+    _controlled(connection, run_id, by, "steer")
+    jobs.append(connection, run_id, [Steered(text=services.mask(text), by=by.label)])
+
+
+def stop(connection: Connection, run_id: str, by: Requester) -> None:
+    _controlled(connection, run_id, by, "stop")
+    abort(connection, run_id, RunEnded(state="stopped", reason=f"{by.label} stopped it."))
+
+
+def abort(connection: Connection, run_id: str, ended: RunEnded) -> None:
+    """Ends a run from outside. Its worker's writes are refused from here on, and its open calls count in full."""
+    state = RunState.load(connection, run_id)
+    if not state.end:
+        jobs.revoke(connection, run_id)
+        ledger.settle_job(connection, run_id)
+        jobs.append(connection, run_id, end(connection, run_id, state, ended))
+
+
+def end(connection: Connection, run_id: str, state: RunState, ended: RunEnded) -> list[Event]:
+    """Returns the events that the caller must append in this transaction."""
+    connection.execute(update(runs).filter_by(id=run_id).values(state=ended.state, ended_at=ended.at))
+    if conversation_id := state.start.conversation_id:
+        succeeded = ended.state == "succeeded" and state.answer
+        outcome = state.answer.text if state.answer and succeeded else f"The run {ended.state}. {ended.reason}"
+        jobs.create(connection, conversation_id, "conversation", jobs.find(connection, run_id).owner)
+        jobs.append(
+            connection, conversation_id, [RunReported(run_id=run_id, objective=state.start.objective, outcome=outcome)]
+        )
+    return [*questions.withdraw_all(connection, run_id), ended]
+
+
+def set_state(connection: Connection, run_id: str, state: Literal["queued", "running", "waiting"]) -> list[Event]:
+    connection.execute(update(runs).filter_by(id=run_id).values(state=state))
+    return []
+
+
+def _controlled(connection: Connection, run_id: str, by: Requester, verb: str) -> None:
+    run = listing.get(connection, run_id)
+    if not by.admin and by.person != run.person:
+        raise Refusal(f"Only the person who started this run, or an admin, can {verb} it.")
+    if run.ended_at:
+        raise Refusal("That run has already ended.")

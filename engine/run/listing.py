@@ -1,0 +1,51 @@
+"""Runs and what they have spent, without reading their journals."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, literal, select
+
+from engine.budget.limits import run_account
+from engine.store.tables import accounts, runs
+from engine.values import Refusal
+
+_RUNS = select(runs, accounts.c.settled, accounts.c.held, (accounts.c.ceiling + accounts.c.raised).label("cap")).join(
+    accounts, accounts.c.key == literal(run_account("")) + runs.c.id
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    objective: str
+    state: str
+    person: str
+    place: str
+    conversation_id: str | None
+    schedule_id: str | None
+    blueprint: str
+    revision: int
+    created_at: float
+    ended_at: float | None
+    settled: int
+    held: int
+    cap: int
+
+    @property
+    def spent(self) -> int:
+        """Calls whose outcome is not known count at their reservation."""
+        return self.settled + self.held
+
+
+def get(connection: Connection, run_id: str) -> Run:
+    row = connection.execute(_RUNS.where(runs.c.id == run_id.strip().lower())).first()
+    if row is None:
+        raise Refusal(f"There is no run {run_id[:40]}.")
+    return Run(**row._mapping)
+
+
+def search(connection: Connection, *, live: bool = False, limit: int | None = None, **equal: str | None) -> list[Run]:
+    """Newest first. `equal` names columns, such as `person` or `place`."""
+    query = _RUNS.where(*(runs.c[name] == value for name, value in equal.items()))
+    if live:
+        query = query.where(runs.c.ended_at.is_(None))
+    return [Run(**row._mapping) for row in connection.execute(query.order_by(runs.c.created_at.desc()).limit(limit))]

@@ -1,0 +1,56 @@
+"""A plan's graph, and the verdicts on its parts. These classes are also the schemas that models fill in."""
+
+import re
+from collections import Counter
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated
+
+from pydantic import BeforeValidator, ConfigDict, Field, StrictBool
+
+from engine.values import Value
+
+_NODE_ID = re.compile(r"[A-Za-z0-9_.-]{1,40}")  # an id goes into a header and a thread's name
+
+
+class Node(Value):
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    id: str = Field(description="Short, such as n1")
+    title: str = Field(description="A few words for the progress card")
+    task: str = Field(description="What to do, complete enough to work from")
+    produces: str = Field(description="What the output must contain; it is judged against this")
+    depends_on: Annotated[tuple[str, ...], BeforeValidator(lambda value: value or ())] = ()
+    required: bool = Field(True, description="False if the answer is useful without it")
+
+
+class Plan(Value):
+    nodes: tuple[Node, ...]
+
+    def fault(self, most_nodes: int) -> str | None:
+        """Why this plan can't be run, in words for the planner."""
+        ids = Counter(node.id for node in self.nodes)
+        if not self.nodes:
+            return "the plan has no nodes"
+        if len(self.nodes) > most_nodes:
+            return f"the plan has {len(self.nodes)} nodes, and the most allowed is {most_nodes}"
+        for node in self.nodes:
+            if not _NODE_ID.fullmatch(node.id):
+                return f"the id {node.id[:50]!r} is not 1 to 40 ASCII letters, digits, dots, hyphens or underscores"
+            if ids[node.id] > 1:
+                return f"the id {node.id} is used twice"
+            if not node.task:
+                return f"{node.id} has no task"
+            if unknown := [name for name in node.depends_on if name not in ids]:
+                return f"{node.id} depends on the unknown id {unknown[0][:50]!r}"
+        try:
+            TopologicalSorter({node.id: node.depends_on for node in self.nodes}).prepare()
+        except CycleError as error:
+            return f"the dependencies form a cycle: {' -> '.join(error.args[1])}"
+        return None
+
+
+class Verdict(Value):
+    passed: StrictBool
+    feedback: Annotated[str, BeforeValidator(lambda value: value or "")] = Field(
+        "", description="If it did not pass: exactly what is wrong and how to fix it"
+    )

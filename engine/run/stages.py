@@ -1,0 +1,134 @@
+"""The stages of a run. Each method does one agent's work and records what came of it."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from engine.agent.loop import Agent
+from engine.agent.outcomes import Done, Failed, Outcome, Pause
+from engine.agent.session import Session
+from engine.agent.structured import Expectation
+from engine.budget.purse import Purpose
+from engine.events import Checked, Composed, NodeAbandoned, NodeExecuted, NodeJudged, NodeStarted, Planned, Prompted
+from engine.run import briefs, evidence
+from engine.run.plan import Plan, Verdict
+from engine.run.state import NodeState, RunState
+from engine.services import Services
+from engine.store.journal import Journal
+
+VERDICT = Expectation("submit_verdict", "Give your verdict.", Verdict, "verdict")
+NO_VERDICT = Verdict(passed=False, feedback="The reviewer gave no readable verdict.")
+
+
+class Stages:
+    def __init__(self, services: Services, session: Session, journal: Journal[RunState]) -> None:
+        self._services, self._session, self._journal, self._state = services, session, journal, journal.state
+
+    async def plan(self) -> Failed | Pause | None:
+        state, toolbox = self._state, self._services.toolbox
+        most, execute = state.blueprint.max_concurrent_nodes, state.blueprint.execute
+        unsupported = toolbox.unsupported(execute, self._services.catalog[execute.model])
+        tools = [
+            name for name in toolbox.names(execute) if name not in unsupported and not await toolbox.unavailable(name)
+        ]
+        expects = Expectation("submit_plan", "Submit the plan.", Plan, "plan", lambda plan: plan.fault(most))
+        outcome = await self._work(
+            "plan", Purpose("plan"), lambda: briefs.plan(state, tools), self._images(), expects=expects
+        )
+        if not isinstance(outcome, Done):
+            return outcome
+        assert isinstance(outcome.value, Plan)
+        await self._journal.append(Planned(nodes=outcome.value.nodes))
+        return None
+
+    async def execute(self, node: NodeState) -> Pause | None:
+        name = node.node.id
+        if node.phase != "working":
+            await self._journal.append(NodeStarted(node=name, attempt=node.attempt + 1))
+        thread, purpose = f"execute/{name}/{node.attempt}", Purpose("execute", name)
+        match outcome := await self._work(thread, purpose, lambda: briefs.execute(self._state, node), self._images()):
+            case Done():
+                files = evidence.files_of(evidence.threads_of(self._state, thread))
+                await self._journal.append(NodeExecuted(node=name, output=outcome.text, files=files or node.files))
+            case Failed():
+                await self._journal.append(NodeAbandoned(node=name, reason=outcome.reason))
+            case _:
+                return outcome
+        return None
+
+    async def verify(self, node: NodeState) -> Pause | None:
+        state, name = self._state, node.node.id
+        samples = (
+            await asyncio.to_thread(evidence.file_samples, self._services.workspaces, node.files) if node.files else []
+        )
+        room = min(evidence.MOST_EVIDENCE, self._services.catalog[state.blueprint.verify.model].context_tokens)
+        pictures = [file.path for file in node.files if file.path.lower().endswith(evidence.IMAGE_SUFFIXES)]
+        verdict = self._check_citations(node.output) or await self._judge(
+            f"verify/{name}/{node.attempt}",
+            Purpose("verify", name),
+            lambda: briefs.verify(state, node, [*evidence.tool_results(state, node, room), *samples]),
+            (*self._images(), *pictures[:4]),
+        )
+        match verdict:
+            case Verdict():
+                await self._journal.append(NodeJudged(node=name, verdict=verdict))
+            case Failed():
+                await self._journal.append(NodeAbandoned(node=name, reason=verdict.reason))
+            case _:
+                return verdict
+        return None
+
+    async def compose(self) -> Failed | Pause | None:
+        thread = f"compose/{len(self._state.compositions) + 1}"
+        outcome = await self._work(thread, Purpose("compose"), lambda: briefs.compose(self._state))
+        if not isinstance(outcome, Done):
+            return outcome
+        files = evidence.files_of(evidence.threads_of(self._state, thread))
+        await self._journal.append(Composed(text=outcome.text, files=files))
+        return None
+
+    async def check(self) -> Failed | Pause | None:
+        state = self._state
+        verdict = self._check_citations(state.compositions[-1].text) or await self._judge(
+            f"check/{len(state.compositions)}", Purpose("check"), lambda: briefs.check(state)
+        )
+        if not isinstance(verdict, Verdict):
+            return verdict
+        await self._journal.append(Checked(verdict=verdict))
+        return None
+
+    def _check_citations(self, text: str) -> Verdict | None:
+        if self._state.blueprint.check_citations and (unread := evidence.unfetched(text, self._state.fetched)):
+            feedback = f"These addresses are cited but were never fetched in this run: {', '.join(unread[:10])}"
+            return Verdict(passed=False, feedback=f"{feedback}. Cite only pages that were fetched.")
+        return None
+
+    async def _judge(
+        self, thread: str, purpose: Purpose, brief: Callable[[], str], images: Sequence[str] = ()
+    ) -> Verdict | Failed | Pause:
+        match outcome := await self._work(thread, purpose, brief, images, expects=VERDICT):
+            case Done():
+                assert isinstance(outcome.value, Verdict)
+                return outcome.value
+            case Failed(cause="unreadable"):
+                return NO_VERDICT
+        return outcome
+
+    async def _work(
+        self, thread: str, purpose: Purpose, brief: Callable[[], str], images: Sequence[str] = (), **details: Any
+    ) -> Outcome:
+        state, services = self._state, self._services
+        stage = state.blueprint.stages["verify" if purpose.stage == "check" else purpose.stage]
+        assignment, missing_tools = await services.assign(
+            self._session, thread, purpose, stage, corrections=self._corrections, **details
+        )
+        if not state.threads[thread].task:
+            system = briefs.system(state, purpose.stage, stage, services.periods.today(services.clock()), missing_tools)
+            await self._journal.append(Prompted(thread=thread, system=system, text=brief(), images=tuple(images)))
+        return await Agent(self._session, assignment).run()
+
+    def _corrections(self) -> list[str]:
+        return [briefs.correction(text) for text in self._state.corrections]
+
+    def _images(self) -> tuple[str, ...]:
+        return briefs.images(self._state.sources)

@@ -1,0 +1,163 @@
+"""Where a run stands: a fold over its journal."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from sqlalchemy import Connection
+
+from engine import events
+from engine.agent.state import JobState
+from engine.blueprints.settings import Blueprint
+from engine.events import Delivery, Event, Question, RunEnded, RunStarted
+from engine.run.plan import Node, Verdict
+from engine.sources.source import Source
+from engine.store import jobs
+
+Phase = Literal["waiting", "working", "verifying", "rejected", "verified", "failed", "skipped"]
+
+
+@dataclass
+class NodeState:
+    node: Node
+    phase: Phase = "waiting"
+    attempt: int = 0
+    output: str = ""
+    files: tuple[Delivery, ...] = ()
+    feedback: str = ""  # why it was last rejected, or given up
+    abandoned: bool = False  # given up without a verdict
+
+    @property
+    def lost(self) -> bool:
+        return self.phase in ("failed", "skipped")
+
+
+@dataclass
+class Composition:
+    text: str
+    files: tuple[Delivery, ...]
+    verdict: Verdict | None = None
+
+
+class RunState(JobState):
+    start: RunStarted
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sources: tuple[Source, ...] = ()
+        self.gathered = False
+        self.fetched: set[str] = set()
+        self.nodes: dict[str, NodeState] = {}
+        self.compositions: list[Composition] = []
+        self.corrections: list[str] = []
+        self.offline: events.WentOffline | None = None
+        self.resumed = False
+        self.end: RunEnded | None = None
+
+    @classmethod
+    def of(cls, past: Iterable[Event]) -> Self:
+        state = cls()
+        for event in past:
+            state.apply(event)
+        return state
+
+    @classmethod
+    def load(cls, connection: Connection, run_id: str) -> Self:
+        """From the milestones alone, which is all that showing a run needs."""
+        return cls.of(event for _, event in jobs.read(connection, run_id, milestones=True))
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return self.start.blueprint
+
+    @property
+    def verified(self) -> list[NodeState]:
+        return [node for node in self.nodes.values() if node.phase == "verified"]
+
+    @property
+    def unverified(self) -> list[NodeState]:
+        return [node for node in self.nodes.values() if node.phase != "verified"]
+
+    @property
+    def fatal(self) -> NodeState | None:
+        """A lost node that a strict run can't do without."""
+        lost = (node for node in self.nodes.values() if node.lost and node.node.required)
+        return next(lost, None) if self.blueprint.completion == "strict" else None
+
+    @property
+    def ready(self) -> list[NodeState]:
+        """Unfinished nodes whose inputs are verified, the ones that are furthest along first."""
+        unfinished = [node for node in self.unverified if not node.lost]
+        ready = [n for n in unfinished if all(self.nodes[name].phase == "verified" for name in n.node.depends_on)]
+        return sorted(ready, key=lambda node: (node.phase != "verifying", node.phase != "working"))
+
+    @property
+    def answer(self) -> Composition | None:
+        last = self.compositions[-1] if self.compositions else None
+        return last if last and last.verdict and last.verdict.passed else None
+
+    @property
+    def files(self) -> list[Delivery]:
+        """From verified work only. Where two have one name, the later one."""
+        made = [*(file for node in self.verified for file in node.files), *(self.answer.files if self.answer else ())]
+        return list({file.name: file for file in made}.values())
+
+    @property
+    def money_question(self) -> Question | None:
+        return next((question for question in self.open_questions if question.limit), None)
+
+    @property
+    def continued_past_pause(self) -> bool:
+        return any(self.questions[key].kind == "pause" and a.choice == "approve" for key, a in self.answers.items())
+
+    def apply(self, event: Event) -> None:
+        super().apply(event)
+        if not isinstance(event, events.Resumed | events.Steered | events.Prompted | events.Answered):
+            self.offline = None
+        match event:
+            case RunStarted():
+                self.start, self.sources = event, event.sources
+            case events.Gathered():
+                self.sources, self.gathered = (*self.sources, *event.sources), True
+                self.fetched.update(event.fetched)
+            case events.Observed():
+                self.fetched.update(event.fetched)
+            case events.Planned():
+                self.nodes = {node.id: NodeState(node) for node in event.nodes}
+            case events.NodeStarted() | events.NodeExecuted() | events.NodeJudged() | events.NodeAbandoned():
+                self._move(self.nodes[event.node], event)
+            case events.Composed():
+                self.compositions.append(Composition(event.text, event.files))
+            case events.Checked():
+                self.compositions[-1].verdict = event.verdict
+            case events.Steered():
+                self.corrections.append(event.text)
+            case events.WentOffline():
+                self.offline = event
+            case events.Resumed():
+                self.resumed = True
+            case RunEnded():
+                self.end = event
+
+    def _move(self, node: NodeState, event: Event) -> None:
+        match event:
+            case events.NodeStarted():
+                node.phase, node.attempt = "working", event.attempt
+            case events.NodeExecuted():
+                node.phase, node.output, node.files = "verifying", event.output, event.files
+            case events.NodeJudged(verdict=Verdict(passed=True)):
+                node.phase = "verified"
+            case events.NodeJudged():
+                node.phase, node.feedback = "rejected", event.verdict.feedback
+                if node.attempt > self.blueprint.max_repeat_passes:
+                    self._lose(node, "failed")
+            case events.NodeAbandoned():
+                node.feedback, node.abandoned = event.reason, True
+                self._lose(node, "failed")
+
+    def _lose(self, node: NodeState, phase: Phase) -> None:
+        node.phase = phase
+        for other in self.nodes.values():
+            if node.node.id in other.node.depends_on and not other.lost:
+                other.feedback = f"it depends on “{node.node.title}”"
+                self._lose(other, "skipped")

@@ -1,0 +1,1 @@
+"""What decides which process advances a job, and when."""

@@ -1,0 +1,175 @@
+"""Advances jobs in this process. A job has a task only while there is work to do on it."""
+
+import asyncio
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import structlog
+from sqlalchemy import Connection, func, select
+
+from engine.budget import ledger
+from engine.conversation import lifecycle as conversations
+from engine.conversation.advance import advance_conversation
+from engine.conversation.state import ConversationState
+from engine.events import Event, Resumed, RunEnded
+from engine.run import lifecycle as runs
+from engine.run.advance import advance_run
+from engine.run.state import RunState
+from engine.runners.presence import Presence
+from engine.services import Services
+from engine.store import jobs
+from engine.store.base import Topic, wait_for
+from engine.store.jobs import Claim, Fenced
+from engine.store.journal import Journal
+from engine.store.tables import jobs as job_table
+
+log = structlog.get_logger()
+
+SWEEP_SECONDS = 5
+INTERNAL_ERROR = "Purser ran into an internal error; its log has the details."
+
+
+@dataclass
+class _Work:
+    task: "asyncio.Task[None]" = field(init=False)
+    poked: asyncio.Event = field(default_factory=asyncio.Event)
+    journal: Journal[Any] | None = None
+
+
+class LocalRunner:
+    def __init__(self, services: Services, presence: Presence, *, adopts: bool) -> None:
+        """With `adopts`, it also takes over the jobs of processes that have died."""
+        self._services, self._store, self._presence, self._adopts = services, services.store, presence, adopts
+        self._work: dict[str, _Work] = {}
+        self._look = asyncio.Event()
+        self._next_look = 0.0
+        self._closing = False
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        signals = self._store.signals
+        with ExitStack() as listeners:
+            listeners.enter_context(signals.listening(Topic.DUE, self._wake))
+            listeners.enter_context(signals.listening(Topic.ELSEWHERE, lambda _: self._look.set()))
+            while True:
+                try:
+                    await self._sweep()
+                except Exception:
+                    log.exception("can't look for work")
+                    self._next_look = self._services.clock() + SWEEP_SECONDS
+                await wait_for(self._look, max(self._next_look - self._services.clock(), 0))
+
+    async def stop(self, grace_seconds: float) -> None:
+        """Lets open model calls finish, since they are paid for either way. The jobs go on at the next start."""
+        self._closing = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(grace_seconds):
+                await self._services.traffic.drain()
+        tasks = [work.task for work in self._work.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def is_working_on(self, job_id: str) -> bool:
+        return job_id in self._work
+
+    def _wake(self, job_id: str) -> None:
+        if work := self._work.get(job_id):
+            work.poked.set()
+        elif not self._closing:
+            self._work[job_id] = work = _Work()
+            work.task = asyncio.create_task(self._drive(job_id, work), name=f"job {job_id}")
+
+    async def _sweep(self) -> None:
+        now, columns = self._services.clock(), job_table.c
+
+        def look(connection: Connection) -> tuple[Any, float | None]:
+            due = select(columns.id, columns.owner, columns.fence, columns.last_seq).where(columns.wake_at <= now)
+            return connection.execute(due).all(), connection.scalar(
+                select(func.min(columns.wake_at)).where(columns.wake_at > now)
+            )
+
+        due, next_due = await self._store.read(look)
+        self._next_look = min(now + SWEEP_SECONDS, next_due or float("inf"))
+        mine = {owner for owner in {job.owner for job in due} if self._may_take(owner)}
+        for job in due:
+            if job.id not in self._work:
+                if job.owner in mine:
+                    self._wake(job.id)
+            elif (journal := self._work[job.id].journal) and (job.fence, job.last_seq) != (
+                journal.claim.fence,
+                journal.seen,
+            ):
+                self._wake(job.id)
+
+    def _may_take(self, owner: str | None) -> bool:
+        return owner == self._presence.id or (self._adopts and not (owner and self._presence.is_alive(owner)))
+
+    async def _drive(self, job_id: str, work: _Work) -> None:
+        try:
+            while True:
+                work.poked.clear()
+                claimed = await self._store.write(lambda connection: self._claim(connection, job_id))
+                again = claimed is not None and await self._advance(work, *claimed)
+                work.journal = None
+                if not (again or work.poked.is_set()):
+                    break
+        except Exception:
+            log.exception("can't advance a job; it stays due", job=job_id)
+        finally:
+            del self._work[job_id]
+
+    def _claim(self, connection: Connection, job_id: str) -> tuple[Claim, list[tuple[int, Event]]] | None:
+        job = jobs.find(connection, job_id)
+        if job.wake_at is None or job.wake_at > self._services.clock() or not self._may_take(job.owner):
+            return None
+        claim = jobs.claim(connection, job, self._presence.id)
+        past = jobs.read(connection, job_id, claim.base_seq)
+        if claim.interrupted:
+            ledger.settle_job(connection, job_id)
+            if claim.kind == "run" and not isinstance(past[-1][1], RunEnded):
+                past.append((jobs.append(connection, job_id, [resumed := Resumed()], fence=claim.fence), resumed))
+        return claim, past
+
+    async def _advance(self, work: _Work, claim: Claim, past: list[tuple[int, Event]]) -> bool:
+        """Says whether the job is due again already."""
+        again = False
+        try:
+            async with asyncio.TaskGroup() as group:
+                state = RunState() if claim.kind == "run" else ConversationState()
+                journal: Journal[Any] = Journal(self._store, claim, state, past)
+                work.journal = journal
+                watching = group.create_task(self._watch(work, journal))
+                advance = advance_run if claim.kind == "run" else advance_conversation
+                heeded = -1
+                # What came in during a pass may have been folded in too late to be acted on.
+                while heeded != journal.outside_events:
+                    heeded = journal.outside_events
+                    wake_at = await advance(self._services, journal)
+                seen = journal.seen
+                watching.cancel()
+            due = await self._store.write(lambda connection: jobs.rest(connection, claim, seen, wake_at))
+            again = due is not None and due <= self._services.clock()
+            if due is not None and due < self._next_look:
+                self._look.set()
+        except* Fenced:
+            again = True
+        except* Exception:
+            log.exception("a job failed", job=claim.id)
+            await self._store.write(lambda connection: self._give_up(connection, claim))
+        return again
+
+    async def _watch(self, work: _Work, journal: Journal[Any]) -> None:
+        """Folds in what others append. After a Stop it raises Fenced, which cancels the work and its open calls."""
+        while True:
+            await wait_for(work.poked, None)
+            await journal.refresh()
+
+    def _give_up(self, connection: Connection, claim: Claim) -> None:
+        if jobs.find(connection, claim.id).fence != claim.fence:
+            return
+        if claim.kind == "run":
+            runs.abort(connection, claim.id, RunEnded(state="failed", reason=INTERNAL_ERROR))
+        elif not conversations.stop(connection, claim.id, None, INTERNAL_ERROR):
+            jobs.change(connection, claim.id, wake_at=None, active=False)

@@ -1,0 +1,35 @@
+"""Which processes are alive. Each holds a file lock of its own, which the system drops when it dies."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from engine.values import new_id
+
+
+class Presence:
+    def __init__(self, data_dir: Path) -> None:
+        self._folder = data_dir / "processes"
+        self._folder.mkdir(exist_ok=True)
+        self.id = new_id()
+        self._lock = FileLock(self._folder / f"{self.id}.lock", thread_local=False)
+        self._lock.acquire()
+
+    def is_alive(self, process: str) -> bool:
+        path = self._folder / f"{process}.lock"
+        if process == self.id or not path.exists():
+            return process == self.id
+        try:
+            with FileLock(path, timeout=0):
+                pass
+        except Timeout:
+            return True
+        with suppress(OSError):
+            path.unlink()
+        return False
+
+    def leave(self) -> None:
+        self._lock.release()
+        with suppress(OSError):
+            Path(self._lock.lock_file).unlink()

@@ -1,0 +1,94 @@
+"""What every job in this process works with."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from engine.agent.delegate import with_delegate
+from engine.agent.session import Assignment, Session
+from engine.blueprints.settings import Policy, Stage
+from engine.budget.limits import Allowance, Limit, Periods
+from engine.budget.purse import Purpose, Purse, Traffic
+from engine.events import Heard
+from engine.model.catalog import Catalog
+from engine.model.messages import Provider
+from engine.model.meter import RETRY_DELAYS, Meter
+from engine.requester import Requester
+from engine.secrets import Masker, PersonalKeys
+from engine.settings import EngineSettings
+from engine.store.base import Store
+from engine.store.journal import Journal
+from engine.tools.base import Tool
+from engine.tools.toolbox import Toolbox
+from engine.workspaces import Workspaces
+
+DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A chat reply as far as it has been written. It is not stored."""
+
+    conversation_id: str
+    turn: int
+    speaker: Requester
+    text: str
+
+
+@dataclass
+class Services:
+    settings: EngineSettings
+    store: Store
+    catalog: Catalog
+    provider: Provider
+    toolbox: Toolbox
+    periods: Periods
+    workspaces: Workspaces
+    keys: PersonalKeys
+    mask: Masker
+    process: str  # this process, as the owner of the jobs that it starts
+    traffic: Traffic = field(default_factory=Traffic)
+    clock: Callable[[], float] = time.time
+    retry_delays: Sequence[float] = RETRY_DELAYS
+    # How often a run tries again while there is no network. With None it fails, which suits someone who is watching.
+    offline_retry_seconds: float | None = 30
+    on_draft: Callable[[Draft], None] | None = None
+    # Each makes a further tool for the chat agent, from the conversation's id and the message being answered.
+    chat_tools: list[Callable[[str, Heard], Tool[Any]]] = field(default_factory=list)
+
+    @property
+    def question_seconds(self) -> float:
+        return self.settings.limits.question_expiry_days * DAY
+
+    def session(
+        self,
+        journal: Journal[Any],
+        requester: Requester,
+        policy: Policy,
+        own_limit: Callable[[], Limit],
+        closing: AsyncExitStack,
+        allowance: Allowance | None = None,
+    ) -> Session:
+        purse = Purse(journal, requester, own_limit, self.periods, self.traffic, allowance, self.clock)
+        granted = {
+            name: value.get_secret_value() for name, value in self.settings.secrets.items() if name in policy.secrets
+        }
+        meter = Meter(self.provider, purse, self.mask, self.retry_delays)
+        return Session(journal, meter, policy, self.workspaces, granted, self.question_seconds, closing)
+
+    async def assign(
+        self, session: Session, thread: str, purpose: Purpose, stage: Stage, **details: Any
+    ) -> tuple[Assignment, list[str]]:
+        """An agent's model, key and tools, and a line for each tool that it has to do without. Raises Refusal."""
+        model, api_key = self.catalog[stage.model], None
+        if stage.charge == "personal":
+            api_key = await self.store.read(
+                lambda connection: self.keys.get(connection, session.requester.person, model.name)
+            )
+            self.mask.add(api_key)
+        kind = "verify" if purpose.stage == "check" else purpose.stage
+        tools, missing = await self.toolbox.attach(kind, stage, model, session.tools)
+        assignment = Assignment(thread, purpose, stage, model, api_key, tools)
+        return replace(with_delegate(session, assignment, self.toolbox.delegate_depth(stage)), **details), missing

@@ -1,0 +1,51 @@
+"""Everything that the engine can be told."""
+
+from datetime import UTC, tzinfo
+from typing import Annotated
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import AfterValidator, SecretStr
+
+from engine.blueprints.settings import Blueprint, ChatSettings
+from engine.budget.limits import LimitSettings
+from engine.model.catalog import ModelSettings
+from engine.tools.mcp.settings import McpServerSettings
+from engine.tools.sandbox.settings import SandboxSettings
+from engine.tools.web.settings import WebSettings
+from engine.values import Settings, nearest
+
+
+def zone_name(given: str) -> str:
+    """The IANA name of a time zone, however it was capitalised or spaced. A city's name alone will do."""
+    wanted = given.strip().replace(" ", "_").lower()
+    names = {name.lower(): name for name in sorted(available_timezones(), key=len, reverse=True)}
+    cities = {key.rpartition("/")[2]: name for key, name in names.items() if not key.startswith("etc/")}
+    if found := names.get(wanted) or cities.get(wanted):
+        return found
+    close = nearest(wanted, names) or nearest(wanted, cities)
+    raise ValueError(
+        f"is not a known time zone; try a name such as {(names | cities)[close] if close else 'Europe/Berlin'}"
+    )
+
+
+class EngineSettings(Settings):
+    timezone: Annotated[str, AfterValidator(zone_name)] | None = None  # the machine's by default
+    models: dict[str, ModelSettings] = {}
+    chat: ChatSettings = ChatSettings()
+    limits: LimitSettings = LimitSettings()
+    blueprints: dict[str, Blueprint] = {}
+    sandbox: SandboxSettings = SandboxSettings()
+    internet: WebSettings = WebSettings()
+    mcp: dict[str, McpServerSettings] = {}
+    secrets: dict[str, SecretStr] = {}
+
+    @property
+    def zone(self) -> tzinfo:
+        if self.timezone:
+            return ZoneInfo(self.timezone)
+        import tzlocal
+
+        try:
+            return tzlocal.get_localzone()
+        except (LookupError, ValueError, OSError):
+            return UTC

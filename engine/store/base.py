@@ -1,0 +1,77 @@
+"""What the engine asks of a database. A transaction is a plain function of a connection."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from enum import Enum, auto
+from typing import Any, Protocol, TypeVar
+
+from sqlalchemy import Connection, Table
+from sqlalchemy.dialects import sqlite
+
+T = TypeVar("T")
+
+
+class Topic(Enum):
+    DUE = auto()  # a job has something new to act on
+    PRESENT = auto()  # a job has milestones to show
+    ACCOUNT = auto()  # room may have opened in an account
+    INBOX = auto()
+    OUTBOX = auto()
+    SCHEDULE = auto()
+    ELSEWHERE = auto()  # another process has committed something
+
+
+Signal = tuple[Topic, str]
+
+
+def signal(connection: Connection, topic: Topic, key: str = "") -> None:
+    """Wakes this process's listeners once the transaction has committed."""
+    connection.info["signals"].append((topic, key))
+
+
+def insert_new(connection: Connection, table: Table, **values: Any) -> bool:
+    """Inserts a row unless one with the same key exists, and says whether it did."""
+    return connection.execute(sqlite.insert(table).on_conflict_do_nothing(), values).rowcount > 0
+
+
+class Signals:
+    def __init__(self) -> None:
+        self._listeners: dict[tuple[Topic, str | None], set[Callable[[str], None]]] = defaultdict(set)
+
+    @contextmanager
+    def listening(self, topic: Topic, listener: Callable[[str], None], key: str | None = None) -> Iterator[None]:
+        self._listeners[topic, key].add(listener)
+        try:
+            yield
+        finally:
+            self._listeners[topic, key].discard(listener)
+            if not self._listeners[topic, key]:
+                del self._listeners[topic, key]
+
+    def fire(self, signals: Iterable[Signal]) -> None:
+        for topic, key in dict.fromkeys(signals):
+            for listener in (*self._listeners.get((topic, None), ()), *self._listeners.get((topic, key), ())):
+                listener(key)
+
+
+class Store(Protocol):
+    signals: Signals
+
+    async def write(self, work: Callable[[Connection], T]) -> T:
+        """Runs `work` as if alone, and returns once it is on disk. Cancelling the caller doesn't undo it."""
+
+    async def read(self, work: Callable[[Connection], T]) -> T: ...
+
+    async def close(self) -> None: ...
+
+
+async def wait_for(event: asyncio.Event, seconds: float | None) -> None:
+    """Returns when `event` is set or the time is up, and clears it."""
+    try:
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    except TimeoutError:
+        pass
+    event.clear()

@@ -1,0 +1,120 @@
+"""Transactions on jobs and their events."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Connection, bindparam, case, insert, select, update
+
+from engine.events import Event, Step, decode
+from engine.store.base import Topic, insert_new, signal
+from engine.store.tables import events, jobs
+
+Kind = Literal["run", "conversation"]
+AT_ONCE = 0.0
+
+# Statements on the path of every step are built once: building one costs more than running it.
+_THIS = jobs.c.id == bindparam("job")
+_POSITION = select(jobs.c.last_seq, jobs.c.fence).where(_THIS)
+_UPDATE = update(jobs).where(_THIS)
+_INSERT_EVENT = insert(events)
+_EVENTS = (
+    select(events.c.seq, events.c.kind, events.c.version, events.c.data)
+    .where(events.c.job_id == bindparam("job"), events.c.seq > bindparam("after"))
+    .order_by(events.c.seq)
+)
+_MILESTONES = _EVENTS.where(events.c.milestone.is_(True))
+_JOB = select(jobs).where(_THIS)
+_REST = (
+    _UPDATE.where(jobs.c.fence == bindparam("held"))
+    .values(active=False, wake_at=case((jobs.c.last_seq > bindparam("seen"), AT_ONCE), else_=bindparam("wake")))
+    .returning(jobs.c.wake_at)
+)
+
+
+class Fenced(Exception):
+    """The job was stopped or taken over, so this worker may no longer write to it."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    id: str
+    kind: Kind
+    fence: int
+    base_seq: int
+    interrupted: bool  # its last worker never put it to rest
+
+
+def create(connection: Connection, job_id: str, kind: Kind, owner: str | None) -> bool:
+    return insert_new(connection, jobs, id=job_id, kind=kind, owner=owner)
+
+
+def find(connection: Connection, job_id: str) -> Any:
+    return connection.execute(_JOB, {"job": job_id}).first()
+
+
+def last_seq(connection: Connection, job_id: str, fence: int | None = None) -> int:
+    """Raises Fenced unless `fence` is the job's newest."""
+    position = connection.execute(_POSITION, {"job": job_id}).one()
+    if fence is not None and position.fence != fence:
+        raise Fenced(job_id)
+    return int(position.last_seq)
+
+
+def append(connection: Connection, job_id: str, new: Sequence[Event], *, fence: int | None = None) -> int:
+    """Adds events and returns the last number. Without a fence they come from outside, and wake the job."""
+    before = last_seq(connection, job_id, fence)
+    if not new:
+        return before
+    rows = [
+        {
+            "job_id": job_id,
+            "seq": seq,
+            "kind": type(event).__name__,
+            "version": event.VERSION,
+            "milestone": not isinstance(event, Step),
+            "data": event.model_dump_json(),
+        }
+        for seq, event in enumerate(new, before + 1)
+    ]
+    connection.execute(_INSERT_EVENT, rows)
+    changes: dict[str, Any] = {"last_seq": before + len(new)}
+    if any(row["milestone"] for row in rows):
+        changes["unpresented"] = True
+        signal(connection, Topic.PRESENT, job_id)
+    if fence is None:
+        changes["wake_at"] = AT_ONCE
+        signal(connection, Topic.DUE, job_id)
+    change(connection, job_id, **changes)
+    return before + len(new)
+
+
+def change(connection: Connection, job_id: str, **values: Any) -> None:
+    connection.execute(_UPDATE, {"job": job_id, **values})
+
+
+def read(connection: Connection, job_id: str, after: int = 0, *, milestones: bool = False) -> list[tuple[int, Event]]:
+    rows = connection.execute(_MILESTONES if milestones else _EVENTS, {"job": job_id, "after": after})
+    return [(row.seq, decode(row.kind, row.version, row.data)) for row in rows]
+
+
+def wake(connection: Connection, job_id: str) -> None:
+    change(connection, job_id, wake_at=AT_ONCE)
+    signal(connection, Topic.DUE, job_id)
+
+
+def claim(connection: Connection, job: Any, owner: str) -> Claim:
+    """Takes a job, as `find` returned it, under a new fence. It stays due until it is put to rest."""
+    change(connection, job.id, owner=owner, fence=job.fence + 1, active=True, wake_at=AT_ONCE)
+    return Claim(job.id, job.kind, job.fence + 1, job.base_seq, interrupted=job.active)
+
+
+def revoke(connection: Connection, job_id: str) -> None:
+    """Refuses every further write from whoever is advancing the job."""
+    connection.execute(_UPDATE.values(fence=jobs.c.fence + 1, active=False), {"job": job_id})
+
+
+def rest(connection: Connection, held: Claim, seen: int, wake_at: float | None) -> float | None:
+    """Leaves the job until `wake_at`, unless events have come that its worker hasn't seen. Returns when it is due."""
+    due: float | None = connection.scalar(_REST, {"job": held.id, "held": held.fence, "seen": seen, "wake": wake_at})
+    return due

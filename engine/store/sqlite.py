@@ -1,0 +1,168 @@
+"""The built-in store. One thread writes, and commits together the transactions that are waiting."""
+
+import asyncio
+import queue
+import sqlite3
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from filelock import FileLock
+from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy.exc import DatabaseError
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from engine.store.base import Signal, Signals, Topic
+from engine.store.migrate import migrate
+from engine.values import Refusal
+
+T = TypeVar("T")
+
+OLDEST_SQLITE = (3, 35)  # the first with RETURNING
+BUSY_SECONDS = 30
+LOOK_ELSEWHERE_SECONDS = 0.1
+LARGEST_BATCH = 64
+
+
+@dataclass
+class _Write:
+    work: Callable[[Connection], Any]
+    future: asyncio.Future[Any]
+    result: Any = None
+    error: Exception | None = None
+    signals: list[Signal] = field(default_factory=list)
+
+
+class SqliteStore:
+    def __init__(self, path: Path) -> None:
+        self.signals = Signals()
+        self._loop = asyncio.get_running_loop()
+        self._waiting: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
+        self._closed = False
+        # The drivers' own transaction handling is off; ours is explicit.
+        options = {"timeout": BUSY_SECONDS, "isolation_level": None}
+        self._writes = create_engine(
+            URL.create("sqlite", database=str(path)), connect_args=options, hide_parameters=True
+        )
+        self._reads = create_async_engine(
+            URL.create("sqlite+aiosqlite", database=str(path)),
+            connect_args=options,
+            hide_parameters=True,
+            pool_size=3,
+            max_overflow=0,
+            pool_reset_on_return=None,
+        )
+        event.listen(self._writes, "connect", _make_durable)
+        # A transaction that read first would fail at once, not wait, if another process wrote meanwhile.
+        event.listen(self._writes, "begin", lambda connection: _driver(connection).execute("BEGIN IMMEDIATE"))
+        self._writer = threading.Thread(target=self._write_until_closed, name="sqlite-writer", daemon=True)
+
+    @classmethod
+    async def open(cls, path: Path) -> Self:
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            raise Refusal(f"Purser needs SQLite 3.35 or later; this Python has {sqlite3.sqlite_version}.")
+        store = cls(path)
+        try:
+            with FileLock(f"{path}.lock"), store._writes.begin() as connection:
+                migrate(connection)
+        except DatabaseError as error:
+            raise Refusal(f"Can't open the database {path}: {error.orig}.") from None
+        store._writer.start()
+        return store
+
+    async def write(self, work: Callable[[Connection], T]) -> T:
+        if self._closed:
+            raise RuntimeError("the store is closed")
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._waiting.put(_Write(work, future))
+        return await future
+
+    async def read(self, work: Callable[[Connection], T]) -> T:
+        async def whole() -> T:
+            async with self._reads.connect() as connection:
+                return await connection.run_sync(work)
+
+        # Cancelling a query halfway would cost the pool its connection.
+        return await asyncio.shield(whole())
+
+    async def close(self) -> None:
+        self._closed = True
+        self._waiting.put(None)
+        await asyncio.to_thread(self._writer.join)
+        while self._reads.pool.checkedout():  # type: ignore[attr-defined]  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        await self._reads.dispose()
+
+    def _write_until_closed(self) -> None:
+        with self._writes.connect() as connection:
+            seen = _data_version(connection)
+            while (batch := self._next_batch()) is not None:
+                if batch:
+                    _commit(connection, batch)
+                    self._loop.call_soon_threadsafe(self._finish, batch)
+                if (version := _data_version(connection)) != seen:
+                    seen = version
+                    self._loop.call_soon_threadsafe(self.signals.fire, [(Topic.ELSEWHERE, "")])
+        self._writes.dispose()
+
+    def _next_batch(self) -> list[_Write] | None:
+        batch: list[_Write] = []
+        try:
+            while len(batch) < LARGEST_BATCH:
+                write = self._waiting.get(block=not batch, timeout=LOOK_ELSEWHERE_SECONDS)
+                if write is None:
+                    self._waiting.put(None)
+                    return batch or None
+                batch.append(write)
+        except queue.Empty:
+            pass
+        return batch
+
+    def _finish(self, batch: list[_Write]) -> None:
+        for write in batch:
+            if write.future.cancelled():
+                continue
+            if write.error:
+                write.future.set_exception(write.error)
+            else:
+                write.future.set_result(write.result)
+        self.signals.fire(signal for write in batch if not write.error for signal in write.signals)
+
+
+def _commit(connection: Connection, batch: list[_Write]) -> None:
+    driver = _driver(connection)
+    try:
+        with connection.begin():
+            for write in batch:
+                connection.info["signals"] = write.signals
+                driver.execute("SAVEPOINT one_write")
+                try:
+                    write.result = write.work(connection)
+                except Exception as error:
+                    write.error = error
+                    driver.execute("ROLLBACK TO one_write")
+                driver.execute("RELEASE one_write")
+    except Exception as error:  # a full disk, say: nothing in the batch is stored
+        for write in batch:
+            write.error = write.error or error
+        if driver.in_transaction:
+            driver.rollback()
+
+
+def _driver(connection: Connection) -> sqlite3.Connection:
+    driver: sqlite3.Connection = connection.connection.driver_connection  # type: ignore[assignment]
+    return driver
+
+
+def _data_version(connection: Connection) -> int | None:
+    try:
+        return int(_driver(connection).execute("PRAGMA data_version").fetchone()[0])
+    except sqlite3.Error:
+        return None
+
+
+def _make_durable(driver: sqlite3.Connection, _: object) -> None:
+    driver.execute("PRAGMA journal_mode = WAL")
+    driver.execute("PRAGMA synchronous = FULL")

@@ -1,0 +1,237 @@
+"""Every table. A change here needs a migration in `migrations/versions`; a test compares the two."""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _required(name: str, kind: Any, default: Any = None) -> Column[Any]:
+    return Column(name, kind, nullable=False, default=default)
+
+
+# A job is a run or a conversation: a journal, and who may write to it.
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("kind", Text),
+    Column("owner", Text),  # the process that advances it while that process lives
+    _required("fence", BigInteger, 0),  # only the holder of the newest fence may write
+    _required("active", Boolean, False),  # claimed and not yet put to rest
+    Column("wake_at", Double, index=True),  # when to advance it next; 0 is at once, null is never
+    _required("last_seq", Integer, 0),
+    _required("base_seq", Integer, 0),  # the fold may start after this event
+    _required("presented_seq", Integer, 0),
+    Column("unpresented", Boolean, index=True),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("job_id", Text, primary_key=True),
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    _required("kind", Text),
+    _required("version", Integer),
+    _required("milestone", Boolean),  # false for the steps inside an agent's thread
+    _required("data", Text),
+    Index("ix_events_milestones", "job_id", "milestone", "seq"),
+)
+
+# What lists and limits need to know about a run, kept in step with its journal.
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("objective", Text),
+    _required("state", Text),
+    _required("person", Text),
+    _required("place", Text),
+    Column("conversation_id", Text, index=True),
+    Column("schedule_id", Text, index=True),
+    _required("blueprint", Text),
+    _required("revision", Integer),
+    _required("created_at", Double),
+    Column("ended_at", Double, index=True),
+    Index("ix_runs_person", "person", "created_at"),
+    Index("ix_runs_place", "place", "created_at"),
+)
+
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("key", Text, primary_key=True),
+    _required("ceiling", BigInteger, 0),  # as configured when it was last used; 0 where there is none
+    _required("raised", BigInteger, 0),
+    _required("settled", BigInteger, 0),
+    _required("held", BigInteger, 0),
+    _required("open_calls", Integer, 0),
+    _required("warned_at", BigInteger, 0),  # the ceiling that the last 80% warning was about
+)
+
+calls = Table(
+    "calls",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("job_id", Text),
+    Column("run_id", Text),
+    _required("person", Text),
+    _required("stage", Text),
+    Column("node", Text),
+    _required("model", Text),
+    _required("day", Text),  # in the installation's time zone
+    _required("accounts", JSON),
+    _required("state", Text),  # open, billed, at_most or free
+    _required("reserved", BigInteger),
+    _required("cost", BigInteger),  # the reservation until it is known
+    _required("input_tokens", Integer, 0),
+    _required("output_tokens", Integer, 0),
+    _required("cached_tokens", Integer, 0),
+    _required("started_at", Double),
+    Column("deadline", Double, index=True),  # null once settled
+    Index("ix_calls_job", "job_id", "state"),
+    Index("ix_calls_day", "day"),
+)
+
+# Calls that wait for open ones to settle, one row for each account that they need.
+waiters = Table(
+    "waiters",
+    metadata,
+    Column("account", Text, primary_key=True),
+    Column("call_id", Text, primary_key=True),
+    _required("job_id", Text),
+    _required("amount", BigInteger),
+    _required("since", Double),
+    _required("deadline", Double),
+)
+
+# One question about a daily or monthly limit is shared by all the jobs that wait for it.
+questions = Table(
+    "questions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("job_id", Text, primary_key=True, index=True),
+    _required("kind", Text),
+    _required("data", Text),
+    Column("choice", Text),  # null while it is open
+)
+
+blueprints = Table(
+    "blueprints",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    _required("revision", Integer),
+    _required("archived", Boolean, False),
+)
+
+revisions = Table(
+    "revisions",
+    metadata,
+    Column("blueprint_id", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    _required("origin", Text),  # shipped, config or saved
+    _required("data", Text),
+    _required("created_at", Double),
+)
+
+people = Table(
+    "people",
+    metadata,
+    Column("person", Text, primary_key=True),
+    _required("name", Text, ""),
+    Column("role", Text),  # admin, member, pending or removed; null leaves it to the config
+    Column("pairing_code", Text, unique=True),
+    Column("daily_cap", BigInteger),
+    Column("timezone", Text),
+    _required("created_at", Double),
+)
+
+personal_keys = Table(
+    "personal_keys",
+    metadata,
+    Column("person", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    _required("sealed", LargeBinary),
+)
+
+# Small facts about the installation, by name.
+facts = Table(
+    "facts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("value", Text),
+)
+
+chats = Table(
+    "chats",
+    metadata,
+    Column("key", Text, primary_key=True),  # a chat, or a thread in one
+    Column("conversation_id", Text),
+    Column("blueprint_id", Text),
+)
+
+inbox = Table(
+    "inbox",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    Column("key", Text, nullable=False, unique=True),
+    _required("lane", Text),  # one lane's messages are handled in order
+    _required("state", Text),  # new, held or done
+    Column("data", Text),  # dropped once done; the key stays, to catch repeats
+    _required("received_at", Double),
+    Index("ix_inbox_state", "state", "lane", "id"),
+    sqlite_autoincrement=True,
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    Column("slot", Text, unique=True),  # names a message that is sent once and may be edited later
+    _required("chat", Text),
+    _required("address", Text),
+    _required("message", Text),
+    _required("state", Text),  # pending, sent or failed
+    _required("urgent", Boolean),
+    _required("position", Double),  # the order within a chat
+    _required("version", Integer, 1),
+    _required("pieces_sent", Integer, 0),
+    Column("message_id", Text),
+    Column("job_id", Text),
+    Column("under", Text),  # the slot whose message this one is threaded under
+    Column("opens", Text),  # the conversation that lives in this message's thread
+    Column("error", Text),
+    Index("ix_outbox_pending", "state", "chat"),
+    Index("ix_outbox_message", "chat", "message_id"),
+    sqlite_autoincrement=True,
+)
+
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("person", Text),
+    _required("place", Text),
+    _required("state", Text),
+    _required("data", Text),
+    Column("next_at", Double, index=True),
+    Column("last_run_id", Text),
+    _required("failures", Integer, 0),
+    _required("created_at", Double),
+)
