@@ -1,0 +1,238 @@
+"""Turns each job's new milestones into outbox rows, in the transaction that marks them as presented."""
+
+import asyncio
+import time
+from functools import partial
+
+import structlog
+from sqlalchemy import Connection, select
+
+from bot import people
+from bot.cards import notifications, questions, run
+from bot.cards.drafts import reply_slot
+from bot.cards.text import address_of, paragraphs, quoted
+from bot.config.schema import Config
+from bot.outbox import rows
+from channels.markdown import escape
+from channels.messages import Address, Outgoing
+from engine import questions as stored_questions
+from engine.budget.usage import spending
+from engine.events import (
+    Answered,
+    Asked,
+    Event,
+    Gathered,
+    NearLimit,
+    Overrun,
+    Question,
+    RunEnded,
+    TurnEnded,
+    WentOffline,
+)
+from engine.requester import Requester
+from engine.run import listing
+from engine.run.state import RunState
+from engine.services import Services
+from engine.store import jobs
+from engine.store.base import Topic, wait_for
+from engine.store.tables import jobs as job_table
+from engine.values import shortened
+
+log = structlog.get_logger()
+
+REFRESH_SECONDS = 15  # how often a working run's card shows its spending and time anew
+
+
+def card_slot(run_id: str) -> str:
+    return f"card:{run_id}"
+
+
+class Presenter:
+    def __init__(self, config: Config, services: Services, *, everything: bool) -> None:
+        """Without `everything`, it presents only the jobs that this process owns."""
+        self._config, self._services, self._store, self._everything = config, services, services.store, everything
+        self._due: set[str] = set()
+        self._sweep_due = True
+        self._changed = asyncio.Event()
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        signals, refreshed_at = self._store.signals, time.monotonic()
+        with signals.listening(Topic.PRESENT, self._note), signals.listening(Topic.ELSEWHERE, self._note):
+            while True:
+                if time.monotonic() - refreshed_at >= REFRESH_SECONDS:
+                    refreshed_at, self._sweep_due = time.monotonic(), True
+                    running = await self._store.read(partial(listing.search, live=True, state="running"))
+                    self._due.update(found.id for found in running)
+                await self.catch_up(sweep=self._sweep_due)
+                await wait_for(self._changed, refreshed_at + REFRESH_SECONDS - time.monotonic())
+
+    async def catch_up(self, *, sweep: bool = True) -> None:
+        if sweep:
+            self._sweep_due = False
+            behind = select(job_table.c.id).where(job_table.c.unpresented.is_(True))
+            if not self._everything:
+                behind = behind.where(job_table.c.owner == self._services.process)
+            self._due.update(await self._store.read(lambda connection: connection.scalars(behind).all()))
+        due, self._due = self._due, set()
+        await asyncio.gather(*(self._present(job_id) for job_id in due))
+
+    def _note(self, job_id: str) -> None:
+        if job_id:
+            self._due.add(job_id)
+        else:
+            self._sweep_due = True
+        self._changed.set()
+
+    async def _present(self, job_id: str) -> None:
+        try:
+            await self._store.write(partial(present, self._config, self._services, job_id))
+        except Exception:
+            log.exception("can't present a job; it will be tried again", job=job_id)
+
+
+def present(config: Config, services: Services, job_id: str, connection: Connection) -> None:
+    job = jobs.find(connection, job_id)
+    past = jobs.read(connection, job_id, 0 if job.kind == "run" else job.presented_seq, milestones=True)
+    state = RunState.of(event for _, event in past) if job.kind == "run" else None
+    showing = _Showing(connection, config, services, job_id, state)
+    showing.card()
+    for seq, event in past:
+        if seq > job.presented_seq:
+            showing.event(seq, event)
+    if job.unpresented:
+        jobs.change(connection, job_id, presented_seq=job.last_seq, unpresented=None)
+
+
+class _Showing:
+    def __init__(
+        self, connection: Connection, config: Config, services: Services, job_id: str, state: RunState | None
+    ) -> None:
+        self._connection, self._config, self._services, self._id, self._state = (
+            connection,
+            config,
+            services,
+            job_id,
+            state,
+        )
+        self._run = listing.get(connection, job_id) if state else None
+        card = rows.in_slot(connection, card_slot(job_id)) if state else None
+        self._under = card.slot if card and card.opens else None
+
+    def card(self) -> None:
+        if self._run and self._state and (address := address_of(self._state.start.requester)):
+            card = run.card(self._run, self._state, time.time())
+            if self._state.end:
+                rows.revise(self._connection, card_slot(self._id), card)
+            else:
+                rows.progress(
+                    self._connection, address, card, card_slot(self._id), first_is_urgent=True, job_id=self._id
+                )
+
+    def event(self, seq: int, event: Event) -> None:
+        match event:
+            case Asked():
+                self._ask(seq, event.question)
+            case Answered():
+                self._settle(event)
+            case NearLimit():
+                notice, personal = questions.near_limit(event), not event.limit.scope.startswith("total")
+                told = self._tell_admins(notice, f"near:{event.limit.account}:{event.ceiling}") if not personal else []
+                self._say(event.requester, notice, unless_among=told)
+            case Overrun():
+                notice = questions.overrun(event)
+                told = self._tell_admins(notice, f"overrun:{self._id}:{event.model}")
+                self._say(event.requester, notice, f"overrun:{self._id}:{event.model}", unless_among=told)
+            case TurnEnded():
+                self._reply(event)
+            case Gathered(problems=[_, *_]) if self._state:
+                unread = "\n".join(f"- {quoted(problem, 400)}" for problem in event.problems)
+                self._say(
+                    self._state.start.requester, Outgoing(markdown=f"⚠ The run goes on without these links:\n{unread}")
+                )
+            case WentOffline() if self._state:
+                notice = Outgoing(markdown=f"🕓 {quoted(event.reason, 400)} The run waits, and tries again by itself.")
+                self._say(self._state.start.requester, notice, f"offline:{self._id}")
+            case RunEnded():
+                self._finish()
+
+    def _ask(self, seq: int, question: Question) -> None:
+        zone, slot = self._services.periods.zone, questions.slot(question.id, self._id)
+        message = questions.ask(question, self._id, self._state, zone, self._services.workspaces)
+        self._say(question.requester, message, f"{slot}{seq}")
+        told = [address_of(question.requester)]
+        if self._state:
+            titled = message.model_copy(
+                update={"title": f"Needs an answer: {shortened(self._state.start.objective, 80)}"}
+            )
+            for target in notifications.targets(self._connection, self._config, self._state.start, "approval"):
+                rows.put_once(self._connection, target, titled, f"{slot}{seq}:{target.key}", job_id=self._id)
+                told.append(target)
+        if question.kind == "limit":
+            # Many jobs may reach one limit. Each admin hears of it once, and without the others' objectives.
+            shared = Outgoing(
+                markdown=questions.at_limit(question, zone, waits=bool(self._state)), buttons=message.buttons[:1]
+            )
+            self._tell_admins(shared, f"{questions.slot(question.id)}admin", but=told)
+        elif question.admin_only:
+            self._tell_admins(message, f"{slot}admin", but=told)
+
+    def _settle(self, answer: Answered) -> None:
+        [question] = [
+            s.question for s in stored_questions.find(self._connection, answer.question_id) if s.job_id == self._id
+        ]
+        # A turn doesn't wait at a limit, but its button stays good.
+        if self._state or question.kind != "limit":
+            rows.revise(self._connection, questions.slot(question.id, self._id), questions.settled(question, answer))
+
+    def _reply(self, ended: TurnEnded) -> None:
+        slot, address = reply_slot(self._id, ended.turn), address_of(ended.speaker)
+        if address and (ended.text or ended.files):
+            answered = ended.state == "answered"
+            message = Outgoing(markdown=ended.text if answered else f"⚠ {escape(ended.text)}", answer=answered)
+            message = run.with_files(message, self._id, ended.files, self._services.workspaces)
+            rows.put(self._connection, address, message, slot, job_id=self._id)
+        else:
+            rows.revise(
+                self._connection,
+                slot,
+                Outgoing(markdown="…" if ended.state == "answered" else "(This reply was not finished.)"),
+            )
+
+    def _finish(self) -> None:
+        found, state = self._run, self._state
+        assert found
+        assert state
+        assumed = sum(row.assumed for row in spending(self._connection, "stage", job_id=self._id))
+        finish = run.finish(found, state, assumed)
+        answer = run.answer(found, state, self._services.workspaces) if found.state == "succeeded" else None
+        if answer:
+            self._say(state.start.requester, answer, f"answer:{self._id}")
+        self._say(state.start.requester, finish, f"finish:{self._id}")
+        notice = Outgoing(
+            title=f"Run {found.state}: {shortened(found.objective, 80)}",
+            markdown=paragraphs(
+                f"**{quoted(found.objective, 300)}**", finish.markdown, answer.markdown if answer else None
+            ),
+            files=answer.files if answer else (),
+        )
+        for target in notifications.targets(self._connection, self._config, state.start, "finish"):
+            rows.put_once(self._connection, target, notice, f"finish:{self._id}:{target.key}", job_id=self._id)
+
+    def _say(
+        self, to: Requester, message: Outgoing, slot: str | None = None, unless_among: list[Address] | None = None
+    ) -> None:
+        address = address_of(to)
+        if address is None or address.key in [told.key for told in unless_among or ()]:
+            return
+        if slot:
+            rows.put_once(self._connection, address, message, slot, job_id=self._id, under=self._under)
+        else:
+            rows.put(self._connection, address, message, job_id=self._id, under=self._under)
+
+    def _tell_admins(self, message: Outgoing, slot: str, but: list[Address | None] | None = None) -> list[Address]:
+        skipped = {address.chat_key for address in but or () if address}
+        admins = [admin for admin in people.admins(self._connection, self._config) if admin.chat_key not in skipped]
+        for admin in admins:
+            rows.put_once(self._connection, admin, message, f"{slot}:{admin.chat_key}")
+        return admins

@@ -1,0 +1,173 @@
+"""Questions with buttons, and what they turn into once they are settled."""
+
+import json
+import unicodedata
+from datetime import tzinfo
+
+from bot.cards.text import lines, moment, paragraphs, quoted, stop_button
+from channels.markdown import code_block, escape
+from channels.messages import Button, File, Outgoing
+from engine.events import Answered, NearLimit, Overrun, Question
+from engine.model.messages import ToolCall
+from engine.money import DOLLAR, dollars
+from engine.questions import limit_name
+from engine.run.state import RunState
+from engine.workspaces import Workspaces
+
+LONGEST_SHOWN_CALL = 2000  # characters; the whole of a longer one comes as a file
+LONGEST_LABEL = 40
+
+
+def slot(question_id: str, job_id: str = "") -> str:
+    """The start of the slots of every message that shows a question."""
+    return f"question:{question_id}:{job_id and job_id + ':'}"
+
+
+def ask(question: Question, job_id: str, run: RunState | None, zone: tzinfo, workspaces: Workspaces) -> Outgoing:
+    about = f"For: {quoted(run.start.objective, 120)}" if run else None
+    files: tuple[File, ...] = ()
+    match question.kind:
+        case "cap" | "pause":
+            assert run
+            text, buttons = _at_cap(question, run, zone), [_approve(question)]
+        case "limit":
+            text, buttons = lines(at_limit(question, zone, waits=run is not None), about), [raise_button(question)]
+        case "consent":
+            assert question.call
+            call = _spelled_out(question.call)
+            shown = code_block(call[:LONGEST_SHOWN_CALL])
+            if len(call) > LONGEST_SHOWN_CALL:
+                whole = workspaces.store(job_id, "call.txt", call.encode())
+                files = (File(name=whole.name, path=workspaces.path(whole)),)
+                shown += "\n\n**That is only its beginning.** The whole call is in call.txt."
+            text = paragraphs(lines(f"🔐 **May I call {quoted(question.call.name)}?**", about), shown)
+            buttons = [
+                _button("Allow", question, "allow", primary=True),
+                _button("Deny", question, "deny"),
+                _button(f"Allow for this {'run' if run else 'turn'}", question, "allow_run"),
+            ]
+        case "input":
+            options = [f"{number}. {quoted(option)}" for number, option in enumerate(question.options, 1)]
+            too_long = any(len(option) > LONGEST_LABEL for option in question.options)
+            how = f"{'Choose one, or reply' if options else 'Reply'} to this message."
+            text = paragraphs(f"❓ {escape(question.text)}", lines(*options) if too_long else None, lines(how, about))
+            buttons = [
+                _button(str(index + 1) if too_long else option, question, f"reply:{index}")
+                for index, option in enumerate(question.options)
+            ]
+    return Outgoing(markdown=text, buttons=(*buttons, *([stop_button(job_id)] if run else [])), files=files)
+
+
+def settled(question: Question, answer: Answered) -> Outgoing:
+    who = quoted(answer.by, 60)
+    if question.limit:
+        raised = (
+            f"{who} raised the {limit_name(question.limit.scope)} limit"
+            if question.kind == "limit"
+            else f"{who} raised the cap"
+        )
+        outcomes = {
+            "approve": f"✓ {raised} to {dollars(question.ceiling + question.amount)}."
+            if question.amount
+            else f"✓ {who} let the run go on."
+        }
+        subject = ""
+    else:
+        outcomes = {
+            "allow": f"✓ {who} allowed this call.",
+            "allow_run": f"✓ {who} allowed this call, and this tool from here on.",
+            "deny": f"✗ {who} denied this call.",
+            "reply": f"✓ {who} answered: {quoted(answer.text, 300)}",
+        }
+        shows_call = question.kind == "consent" and question.call
+        subject = (
+            code_block(_spelled_out(question.call)[:500])
+            if question.call and shows_call
+            else f"❓ {quoted(question.text, 500)}"
+        )
+    outcomes |= {"lifted": "The limit no longer holds this run up.", "expired": "This question expired."}
+    return Outgoing(
+        markdown=paragraphs(subject, outcomes.get(answer.choice, "This question no longer needs an answer."))
+    )
+
+
+def at_limit(question: Question, zone: tzinfo, *, waits: bool) -> str:
+    limit = question.limit
+    assert limit
+    assert limit.ends_at
+    if question.expires_at != limit.ends_at:
+        way_out = "One step could cost more than the whole limit, so only an admin's raise helps."
+    elif waits:
+        way_out = f"The run goes on by itself on {moment(limit.ends_at, zone)}, or when an admin raises the limit."
+    else:
+        way_out = f"Ask again after {moment(limit.ends_at, zone)}, or when an admin has raised the limit."
+    whose = f" for {quoted(question.requester.label, 60)}" if limit.scope.startswith("user") else ""
+    return lines(f"⏸ **The {limit_name(limit.scope)} limit is reached{whose}.**", _figures(question), way_out)
+
+
+def raise_button(question: Question) -> Button:
+    return _button(f"Raise limit +${question.amount / DOLLAR:.2f} (admins)", question, "approve")
+
+
+def near_limit(event: NearLimit) -> Outgoing:
+    whose = f" for {quoted(event.requester.label, 60)}" if event.limit.scope.startswith("user") else ""
+    share = event.spent * 100 // event.ceiling
+    figures = f"{dollars(event.spent)} of {dollars(event.ceiling)}"
+    return Outgoing(markdown=f"⚠ {share}% of the {limit_name(event.limit.scope)} limit{whose} is spent: {figures}.")
+
+
+def overrun(event: Overrun) -> Outgoing:
+    return Outgoing(
+        markdown=f"🚨 **{quoted(event.model)} reported {dollars(event.cost)} for a call whose worst case was "
+        f"{dollars(event.reserved)}.** It is counted in full. Caps can't be promised with this model until its "
+        "prices are checked and it is known to keep to its token limit."
+    )
+
+
+def _at_cap(question: Question, run: RunState, zone: tzinfo) -> str:
+    assert question.limit
+    near = "is reached" if question.spent + question.needed > question.ceiling else "is near"
+    left = (
+        [quoted(node.node.title, 60) for node in run.unverified if not node.lost]
+        if run.nodes
+        else ["the plan", "the work"]
+    )
+    return paragraphs(
+        lines(f"⏸ **The cap {near}:** {quoted(run.start.objective, 120)}", _figures(question)),
+        lines(
+            f"Done: {', '.join(quoted(node.node.title, 60) for node in run.verified) or 'nothing is verified yet'}",
+            f"Left: {', '.join([*left, 'the answer and its check'])}",
+        ),
+        lines(
+            "A cap this high needs an admin." if question.admin_only else None,
+            f"Without an answer, it stops on {moment(question.expires_at, zone)}.",
+        ),
+    )
+
+
+def _figures(question: Question) -> str:
+    spent, ceiling, needed = map(dollars, (question.spent, question.ceiling, question.needed))
+    return f"Spent {spent} of {ceiling}; the next step could cost up to {needed}."
+
+
+def _approve(question: Question) -> Button:
+    return _button(
+        f"Approve +${question.amount / DOLLAR:.2f}" if question.amount else "Continue",
+        question,
+        "approve",
+        primary=True,
+    )
+
+
+def _button(label: str, question: Question, choice: str, *, primary: bool = False) -> Button:
+    return Button(label=label, payload=f"answer:{question.id}:{choice}", style="primary" if primary else "plain")
+
+
+def _spelled_out(call: ToolCall) -> str:
+    """Every argument, with nothing hidden: a character that can't be seen is shown as its code."""
+    arguments = json.loads(call.arguments)
+    if len(arguments) == 1 and isinstance(only := next(iter(arguments.values())), str):
+        text = f"{next(iter(arguments))}: {only}"
+    else:
+        text = json.dumps(arguments, indent=1, ensure_ascii=False)
+    return "".join(c if c in "\n\t" or unicodedata.category(c)[0] != "C" else f"\\u{ord(c):04x}" for c in text)

@@ -1,0 +1,141 @@
+"""A run's card, its answer, its finish line and its details."""
+
+from collections.abc import Sequence
+
+from bot.cards.text import STATE_SIGNS, bar, counted, duration, lines, paragraphs, quoted, stop_button
+from channels.messages import Button, File, Outgoing
+from engine.budget.usage import Spending
+from engine.events import Delivery
+from engine.money import dollars
+from engine.run.listing import Run
+from engine.run.state import NodeState, RunState
+from engine.workspaces import Workspaces
+
+ALSO_AS_FILE_ABOVE = 12_000  # characters
+
+_NODE_SIGNS = {
+    "waiting": "○",
+    "working": "◐",
+    "verifying": "◕",
+    "rejected": "↻",
+    "verified": "✓",
+    "failed": "✗",
+    "skipped": "✗",
+}
+
+
+def card(run: Run, state: RunState, now: float) -> Outgoing:
+    return Outgoing(
+        markdown=paragraphs(
+            lines(f"{STATE_SIGNS[run.state]} **{quoted(run.objective, 120)}**", _doing(run, state)),
+            lines(*(_node_line(node, ended=bool(state.end)) for node in state.nodes.values())),
+            lines(
+                f"{bar(run.settled, run.cap)} {dollars(run.settled)} of {dollars(run.cap)}"
+                f" · {duration((run.ended_at or now) - run.created_at)} · `{run.id}`",
+                "It went on after a restart." if state.resumed else None,
+            ),
+        ),
+        buttons=() if state.end else (stop_button(run.id),),
+        quiet=True,
+    )
+
+
+def answer(run: Run, state: RunState, workspaces: Workspaces) -> Outgoing:
+    assert state.answer
+    missing = lines(*(f"- {quoted(node.node.title, 80)} (unverified): {_why(node)}" for node in state.unverified))
+    # The notice goes first: an answer that ends inside a code block would swallow it.
+    text = paragraphs(missing and f"⚠ **This answer leaves out:**\n{missing}", missing and "---", state.answer.text)
+    return with_files(Outgoing(markdown=text, answer=True), run.id, state.files, workspaces)
+
+
+def verified_parts(run: Run, state: RunState, workspaces: Workspaces) -> list[Outgoing]:
+    return [
+        with_files(
+            Outgoing(markdown=f"**✓ {quoted(node.node.title, 80)}**\n\n{node.output}"), run.id, node.files, workspaces
+        )
+        for node in state.verified
+    ]
+
+
+def with_files(message: Outgoing, job_id: str, files: Sequence[Delivery], workspaces: Workspaces) -> Outgoing:
+    if len(message.markdown) > ALSO_AS_FILE_ABOVE:
+        files = [*files, workspaces.store(job_id, "answer.md", message.markdown.encode())]
+    return message.model_copy(
+        update={"files": tuple(File(name=file.name, path=workspaces.path(file)) for file in files)}
+    )
+
+
+def finish(run: Run, state: RunState, assumed: int) -> Outgoing:
+    """`assumed` is the part of the cost that is calls counted at their reservation."""
+    assert state.end
+    figures = [
+        f"{'at most ' if assumed else ''}{dollars(run.spent)}",
+        duration(state.end.at - run.created_at),
+        f"{len(state.verified)} of {counted(len(state.nodes), 'node')} passed" if state.nodes else "",
+    ]
+    heading = {"succeeded": "Finished", "failed": "Failed", "stopped": "Stopped"}[state.end.state]
+    buttons = [
+        Button(label="Details", payload=f"details:{run.id}"),
+        Button(label="Run again", payload=f"again:{run.id}"),
+    ]
+    offer = None
+    if state.verified and state.end.state != "succeeded":
+        buttons.insert(0, Button(label="Show verified parts", payload=f"parts:{run.id}", style="primary"))
+        offer = f"Verified and kept: {', '.join(quoted(node.node.title, 60) for node in state.verified)}."
+    line = f"{STATE_SIGNS[run.state]} **{heading}** · {' · '.join(filter(None, figures))} · `{run.id}`"
+    return Outgoing(markdown=lines(line, quoted(state.end.reason, 700), offer), buttons=tuple(buttons))
+
+
+def details(run: Run, state: RunState, by_stage: Sequence[Spending]) -> str:
+    nodes = [
+        f"- {_node_line(node, ended=bool(state.end))}"
+        + (f". {'Last rejected for' if node.phase == 'verified' else 'Reason'}: {_why(node)}" if node.feedback else "")
+        for node in state.nodes.values()
+    ]
+    stages = [
+        f"- {row.key}: {'at most ' if row.assumed else ''}{dollars(row.cost)}, {counted(row.calls, 'call')},"
+        f" {row.input_tokens:,} tokens in and {row.output_tokens:,} out"
+        for row in by_stage
+    ]
+    return paragraphs(
+        lines(
+            f"{STATE_SIGNS[run.state]} **{quoted(run.objective, 300)}**",
+            f"Run `{run.id}`, {run.state}, for {quoted(state.start.requester.label, 60)},"
+            f" on the blueprint {quoted(run.blueprint)} (revision {run.revision}).",
+            quoted(state.end.reason, 700) if state.end else None,
+        ),
+        lines(*nodes),
+        lines(f"**Spent {dollars(run.spent)} of {dollars(run.cap)}**", *stages),
+    )
+
+
+def one_line(run: Run) -> str:
+    money = f"{dollars(run.spent)} of {dollars(run.cap)}"
+    return f"{STATE_SIGNS[run.state]} `{run.id}` {quoted(run.objective, 60)} · {run.state} · {money}"
+
+
+def _doing(run: Run, state: RunState) -> str:
+    if state.end:
+        return {"succeeded": "Finished.", "failed": "Failed.", "stopped": "Stopped."}[state.end.state]
+    if state.offline:
+        return "Waiting for the network."
+    if state.open_questions:
+        return "Waiting for an answer to its question."
+    if not state.nodes:
+        return "Planning…"
+    if state.ready or state.fatal:
+        return "Working…"
+    return (
+        "Checking the answer…" if state.compositions and not state.compositions[-1].verdict else "Writing the answer…"
+    )
+
+
+def _node_line(node: NodeState, *, ended: bool) -> str:
+    title, unfinished = quoted(node.node.title, 60), ended and node.phase != "verified"
+    if node.lost or unfinished:
+        return f"✗ {title} · unverified"
+    return f"{_NODE_SIGNS[node.phase]} {title} · {node.phase}" + (f", try {node.attempt}" if node.attempt > 1 else "")
+
+
+def _why(node: NodeState) -> str:
+    return quoted(node.feedback, 200) or "it did not pass review"

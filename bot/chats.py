@@ -1,0 +1,64 @@
+"""Which conversation and blueprint each chat or thread has."""
+
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, select, update
+
+from channels.messages import Address
+from engine.store import facts
+from engine.store.base import insert_new
+from engine.store.tables import chats, runs
+from engine.values import new_id
+
+_CHAT = select(chats).where(chats.c.key == bindparam("chat"))
+
+
+def conversation(connection: Connection, address: Address) -> str | None:
+    row = _row(connection, address)
+    return row.conversation_id if row else None
+
+
+def ensure_conversation(connection: Connection, address: Address, new: str | None = None) -> str:
+    return conversation(connection, address) or begin(connection, address, new)
+
+
+def begin(connection: Connection, address: Address, conversation_id: str | None = None) -> str:
+    conversation_id = conversation_id or new_id()
+    _set(connection, address, conversation_id=conversation_id)
+    return conversation_id
+
+
+def blueprint_id(connection: Connection, address: Address) -> str | None:
+    """A thread without a choice of its own follows its chat."""
+    for place in [address, whole_chat(address)] if address.thread else [address]:
+        if (row := _row(connection, place)) and row.blueprint_id:
+            return str(row.blueprint_id)
+    return None
+
+
+def use(connection: Connection, address: Address, blueprint: str) -> None:
+    _set(connection, address, blueprint_id=blueprint)
+
+
+def whole_chat(address: Address) -> Address:
+    return address.model_copy(update={"thread": None})
+
+
+def moved(connection: Connection, old: Address, new: Address) -> None:
+    """A group's conversations, runs and admission follow it to its new id."""
+    for row in connection.execute(
+        select(chats).where(chats.c.key.startswith(f"{old.chat_key}:", autoescape=True))
+    ).all():
+        key = new.chat_key + row.key.removeprefix(old.chat_key)
+        insert_new(connection, chats, key=key, conversation_id=row.conversation_id, blueprint_id=row.blueprint_id)
+    connection.execute(update(runs).where(runs.c.place == old.chat_key).values(place=new.chat_key))
+    facts.put(connection, f"moved_from:{new.chat_key}", old.chat)
+
+
+def _row(connection: Connection, address: Address) -> Any:
+    return connection.execute(_CHAT, {"chat": address.key}).first()
+
+
+def _set(connection: Connection, address: Address, **values: str) -> None:
+    if not insert_new(connection, chats, key=address.key, **values):
+        connection.execute(update(chats).where(chats.c.key == address.key).values(**values))

@@ -1,0 +1,89 @@
+"""What the commands share. Nothing heavy is imported until a function here is called."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from bot.config.schema import Config
+    from engine.engine import Engine
+
+T = TypeVar("T")
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--config", metavar="FILE", help="The config file. By default $PURSER_CONFIG, or the one that init wrote."
+    ),
+]
+
+
+def load_config(given: Path | None) -> "Config":
+    from bot.config import file, loading
+
+    return loading.load(file.find(given))
+
+
+def transact(given: Path | None, work: "Callable[[Connection], T]") -> T:
+    """Runs one transaction. It reads only `data_dir` from the config, so it needs none of the secrets there."""
+    from bot.config import file
+    from engine.store.opening import open_store
+
+    path = file.find(given)
+    data_dir = file.data_dir(path, file.read(path) if path else {})
+
+    async def once() -> T:
+        async with open_store(data_dir) as store:
+            return await store.write(work)
+
+    return asyncio.run(once())
+
+
+@asynccontextmanager
+async def open_engine(given: Path | None, config: "Config", *, log_level: str = "error") -> "AsyncIterator[Engine]":
+    from bot import logs
+    from bot.config import file, loading
+    from engine.engine import Engine, known_secrets
+    from engine.secrets import Masker
+    from engine.values import Refusal
+
+    path = file.find(given)
+    level = config.log_level if "log_level" in config.model_fields_set else log_level
+    logs.configure(level, Masker(known_secrets(config)))
+    async with AsyncExitStack() as stack:
+        try:
+            engine = await stack.enter_async_context(
+                Engine.open(config, config.data_dir, hidden=[path] if path else [])
+            )
+        except Refusal as refusal:
+            raise Refusal(loading.in_file(path, refusal)) from None
+        logs.configure(level, engine.services.mask)  # this one learns of personal keys too
+        yield engine
+
+
+def load_models(engine: "Engine") -> None:
+    """Imports litellm now. Later, those seconds would hold up every message."""
+    from engine.model.provider import LiteLlm
+
+    if isinstance(provider := engine.services.provider, LiteLlm):
+        provider.load()
+
+
+@contextmanager
+def on_signals(react: Callable[[], None]) -> Iterator[None]:
+    """Calls `react` in the event loop on Ctrl-C or SIGTERM. Windows has no `loop.add_signal_handler`."""
+    loop = asyncio.get_running_loop()
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    before = [signal.signal(number, lambda *_: loop.call_soon_threadsafe(react)) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)

@@ -1,0 +1,36 @@
+"""`purser serve`."""
+
+import asyncio
+import gc
+from pathlib import Path
+
+from bot.cli.common import ConfigOption, load_config, load_models, on_signals, open_engine
+
+
+def serve(config: ConfigOption = None) -> None:
+    """Run the gateway."""
+    asyncio.run(_serve(config))
+
+
+async def _serve(given: Path | None) -> None:
+    import structlog
+
+    from bot import gateway, people, platforms, web
+    from engine.values import Refusal
+
+    log, stopping = structlog.get_logger(), asyncio.Event()
+    with on_signals(stopping.set):
+        config = load_config(given)
+        if not config.channel_settings.keys() - {"email"}:
+            raise Refusal("No chat is set up. Run `purser init`, or add [telegram] or [slack] to the config.")
+        async with open_engine(given, config, log_level="info") as engine:
+            with gateway.sole_gateway(config.data_dir):
+                channels = platforms.build_all(config)
+                load_models(engine)
+                gc.freeze()  # the libraries' objects live for ever, and scanning them would stall every collection
+                async with gateway.running(config, engine, channels, serving=True), web.listening(config.web, channels):
+                    log.info("Purser is serving", channels=", ".join(config.channel_settings), web=config.web.listen)
+                    if not await engine.store.read(lambda connection: people.admins(connection, config)):
+                        log.warning("Nobody is an admin. `purser users link` makes a one-time link for the first one.")
+                    await stopping.wait()
+                    log.info("Purser is stopping")

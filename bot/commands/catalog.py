@@ -1,0 +1,64 @@
+"""Every command that a chat knows."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from bot.cards.text import lines, paragraphs, quoted
+from bot.commands import conversation, people, runs, spending
+from bot.inbox.request import Effect, Handler, Request
+from channels.markdown import escape
+from engine.values import nearest
+
+
+@dataclass(frozen=True)
+class Entry:
+    handler: Handler
+    help: str
+    argument: str = ""
+    admin: bool = False
+
+
+async def _help(request: Request) -> Effect:
+    shown = {name: entry for name, entry in COMMANDS.items() if request.requester.admin or not entry.admin}
+    text = paragraphs(
+        "Write to me, and I answer. Real work becomes a run: planned, verified, and never past its cap.",
+        lines(
+            *(
+                f"- {request.command(f'{name} {entry.argument}'.strip())} {escape(entry.help)}"
+                for name, entry in shown.items()
+            )
+        ),
+        "Commands don't work as slash commands in a thread. There, mention me and name one."
+        if request.channel.threads_under_messages
+        else None,
+    )
+    return lambda _: text
+
+
+async def _unknown(name: str, request: Request) -> Effect:
+    close = nearest(name, COMMANDS)
+    advice = f"Did you mean {request.command(close)}?" if close else f"{request.command('help')} lists them."
+    return lambda _: f"There is no command {quoted(name, 40)}. {advice}"
+
+
+COMMANDS = {
+    "run": Entry(runs.start, "Start a run", "OBJECTIVE"),
+    "stop": Entry(runs.stop, "Stop what is going on here, or one run", "[RUN]"),
+    "steer": Entry(runs.steer, "Correct a run while it works", "TEXT"),
+    "status": Entry(runs.status, "What is going on here, or in one run", "[RUN]"),
+    "runs": Entry(runs.recent, "Recent runs"),
+    "new": Entry(conversation.new, "Start a new conversation"),
+    "use": Entry(conversation.use, "Choose the blueprint for runs here", "[NAME]"),
+    "usage": Entry(spending.usage, "What was spent", "[today|week|month]"),
+    "users": Entry(people.users, "Admit or remove people, or set their daily cap", admin=True),
+    "help": Entry(_help, "This list"),
+}
+
+
+def handler(name: str) -> Handler:
+    entry = COMMANDS.get("help" if name == "start" else name)  # Telegram sends /start when a chat is opened
+    return entry.handler if entry else partial(_unknown, name)
+
+
+def menu() -> dict[str, str]:
+    return {name: entry.help for name, entry in COMMANDS.items()}

@@ -1,0 +1,74 @@
+"""An admin's commands about people, and each person's own page."""
+
+from sqlalchemy import Connection
+
+from bot import people
+from bot.cards import run as cards
+from bot.cards.text import lines, paragraphs, quoted
+from bot.commands.spending import first_day, report
+from bot.inbox.request import Effect, Request
+from bot.membership import Membership
+from channels.messages import Home
+from engine.money import dollars
+from engine.run import listing
+from engine.values import Refusal
+
+MOST_LISTED = 40
+
+
+async def users(request: Request) -> Effect:
+    _require_admin(request)
+
+    def effect(connection: Connection) -> str:
+        membership = Membership(connection, request.hub.config)
+        verb, *arguments = request.text.split() or ["list"]
+        match verb.lower(), arguments:
+            case "admit", [who]:
+                return quoted(membership.admit(who))
+            case "remove", [who]:
+                return quoted(membership.remove(who))
+            case "cap", [who, amount]:
+                return quoted(membership.set_daily_cap(who, amount))
+        ways = ", ".join(request.command(f"users {way}") for way in ("admit CODE", "remove PERSON", "cap PERSON USD"))
+        if not request.requester.private:
+            return f"Use {ways}. The list shows only in a private chat."
+        known = [
+            f"- `{found.person}` {quoted(found.name, 40)} · {role}"
+            + (f" · code `{found.pairing_code}`" if found.pairing_code else "")
+            + ("" if found.daily_cap is None else f" · {dollars(found.daily_cap)} a day")
+            for found, role in membership.listed()[:MOST_LISTED]
+        ]
+        return paragraphs(lines(*known), f"Use {ways}.")
+
+    return effect
+
+
+async def admit_pressed(request: Request, code: str) -> Effect:
+    _require_admin(request)
+    return lambda connection: Membership(connection, request.hub.config).admit(people.pairing(connection, code).person)
+
+
+async def refuse_pressed(request: Request, code: str) -> Effect:
+    _require_admin(request)
+    return lambda connection: Membership(connection, request.hub.config).remove(people.pairing(connection, code).person)
+
+
+async def home(request: Request) -> Effect:
+    services, viewer = request.services, request.requester.model_copy(update={"private": True})
+
+    def page(connection: Connection) -> str:
+        runs = listing.search(connection, limit=10, person=viewer.person)
+        month = first_day("month", services.periods.today(services.clock()))
+        return paragraphs(
+            "**Your runs**",
+            lines(*map(cards.one_line, runs)) or f"None yet. Start one with {request.command('run')}.",
+            report(connection, services, viewer, month),
+        )
+
+    await request.hub.cue(request.incoming, Home(markdown=await services.store.read(page)))
+    return lambda _: None
+
+
+def _require_admin(request: Request) -> None:
+    if not request.requester.admin:
+        raise Refusal("Only an admin can do that.")

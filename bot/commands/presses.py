@@ -1,0 +1,56 @@
+"""What each button does. A payload can be forged, so every one of these checks the presser for itself."""
+
+from collections.abc import Awaitable, Callable
+from typing import cast
+
+from sqlalchemy import Connection
+
+from bot.cards import questions as cards
+from bot.commands import people, runs
+from bot.inbox import stale
+from bot.inbox.request import Effect, Request
+from bot.outbox import rows as outbox
+from engine import questions
+from engine.events import Answered, Choice
+from engine.values import Refusal
+
+UNKNOWN = "That button does nothing any more."
+
+
+async def _answer(request: Request, argument: str) -> Effect:
+    question_id, choice, option, *_ = [*argument.split(":"), "", ""]
+
+    def effect(connection: Connection) -> None:
+        text = ""
+        if choice == "reply":
+            asked = questions.find(connection, question_id)
+            options = {str(index): text for index, text in enumerate(asked[0].question.options if asked else ())}
+            if option not in options:
+                raise Refusal(UNKNOWN)
+            text = options[option]
+        by = request.requester
+        question = questions.decide(connection, question_id, cast(Choice, choice), by, request.services.clock(), text)
+        if question.kind == "limit":  # it also shows where no job waits for it
+            raised = Answered(question_id=question_id, choice="approve", by=by.label)
+            outbox.revise(connection, cards.slot(question_id), cards.settled(question, raised))
+
+    return effect
+
+
+PRESSES: dict[str, Callable[[Request, str], Awaitable[Effect]]] = {
+    "answer": _answer,
+    "stop": runs.stop_pressed,
+    "details": runs.details,
+    "parts": runs.parts,
+    "again": runs.again,
+    "held": stale.decide,
+    "admit": people.admit_pressed,
+    "refuse": people.refuse_pressed,
+}
+
+
+async def handle(request: Request, payload: str) -> Effect:
+    verb, _, argument = payload.partition(":")
+    if verb not in PRESSES:
+        raise Refusal(UNKNOWN)
+    return await PRESSES[verb](request, argument)

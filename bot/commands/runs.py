@@ -1,0 +1,186 @@
+"""Starting, stopping, steering and looking at runs."""
+
+import asyncio
+import time
+from dataclasses import replace
+from functools import partial
+
+from sqlalchemy import Connection
+
+from bot import chats
+from bot.cards import run as cards
+from bot.cards.presenter import card_slot
+from bot.cards.text import counted, lines, paragraphs, quoted
+from bot.inbox import attachments, talk
+from bot.inbox.request import Effect, Request
+from bot.outbox import rows as outbox
+from channels.messages import Form, Outgoing
+from engine.blueprints import library
+from engine.budget.usage import spending
+from engine.conversation import lifecycle as conversations
+from engine.run import lifecycle, listing
+from engine.run.gather import copy_sources
+from engine.run.lifecycle import Order
+from engine.run.listing import Run
+from engine.run.state import RunState
+from engine.values import Refusal, id_for, new_id
+
+MOST_LISTED = 10
+
+
+async def start(request: Request) -> Effect:
+    if not request.text:
+        if await request.hub.cue(
+            request.incoming, Form(command="run", title="Start a run", label="What do you want done?")
+        ):
+            return lambda _: None
+        return lambda _: f"Say what you want done, as in {request.command('run compare X and Y')}."
+    lifecycle.require_short(request.services, request.text)
+    run_id, replied_to = id_for(request.key), request.incoming.quoted
+    on_a_card = False
+    if replied_to:
+        find = partial(outbox.showing, address=request.address, message_id=replied_to.message_id)
+        shown = await request.services.store.read(find)
+        on_a_card = bool(shown and shown.job_id and shown.slot == card_slot(shown.job_id))
+    sources = await attachments.sources(request, run_id, with_quoted=not on_a_card)
+    return partial(_start, request, Order(request.text, request.requester, run_id, sources=sources))
+
+
+async def again(request: Request, run_id: str) -> Effect:
+    """A second press finds the run that the first one started."""
+    services = request.services
+    earlier = await services.store.read(
+        lambda connection: RunState.load(connection, _visible(request, run_id, connection).id)
+    )
+    order = Order(earlier.start.objective, request.requester, id_for(f"again {run_id} {request.requester.person}"))
+    if await services.store.read(partial(listing.search, id=order.id)):
+        raise Refusal(f"You have run this again already, as {order.id}.")
+    folders = services.workspaces.of(run_id), services.workspaces.of(order.id)
+    await asyncio.to_thread(copy_sources, earlier.start.sources, *folders)
+
+    def effect(connection: Connection) -> None:
+        blueprint = library.named(connection, earlier.start.blueprint_name)
+        _start(request, replace(order, sources=earlier.start.sources, blueprint_id=blueprint.id), connection)
+
+    return effect
+
+
+def _start(request: Request, order: Order, connection: Connection) -> None:
+    address = request.address
+    # A slash command has no message to reply under, so its card opens a thread with a conversation of its own.
+    opens = request.channel.threads_under_messages and address.thread is None and not request.incoming.private
+    conversation_id = new_id() if opens else chats.ensure_conversation(connection, address)
+    blueprint_id = order.blueprint_id or chats.blueprint_id(connection, address)
+    lifecycle.start(
+        connection, request.services, replace(order, conversation_id=conversation_id, blueprint_id=blueprint_id)
+    )
+    card = cards.card(listing.get(connection, order.id), RunState.load(connection, order.id), time.time())
+    outbox.put_once(
+        connection, address, card, card_slot(order.id), job_id=order.id, opens=conversation_id if opens else None
+    )
+
+
+async def stop(request: Request) -> Effect:
+    def effect(connection: Connection) -> str | None:
+        if request.text and request.text.lower() != "all":
+            lifecycle.stop(connection, _visible(request, request.text, connection).id, request.requester)
+            return None  # the run's finish line says so
+        live = _live_here(request, connection)
+        conversation_id = chats.conversation(connection, request.address)
+        talking = conversation_id and conversations.stop(connection, conversation_id, request.requester)
+        if talking and not any(run.person == request.requester.person for run in live):
+            return "Stopped."
+        for run in _preferring_own(request, live):
+            lifecycle.stop(connection, run.id, request.requester)
+        return None if live else "Nothing is running here."
+
+    return effect
+
+
+async def stop_pressed(request: Request, run_id: str) -> Effect:
+    def effect(connection: Connection) -> str:
+        lifecycle.stop(connection, run_id, request.requester)
+        return "Stopped."
+
+    return effect
+
+
+async def steer(request: Request) -> Effect:
+    def effect(connection: Connection) -> str:
+        if not request.text:
+            return f"Say what to change, as in {request.command('steer leave out 2019')}."
+        if not (live := _preferring_own(request, _live_here(request, connection))):
+            return "Nothing is running here."
+        return talk.steer(request, live[0].id, connection)
+
+    return effect
+
+
+async def status(request: Request) -> Effect:
+    if request.text:
+        return await details(request, request.text)
+
+    def effect(connection: Connection) -> str:
+        live = _listed(request, connection, live=True)
+        blueprint = library.current(connection, chats.blueprint_id(connection, request.address))
+        return paragraphs(
+            lines(f"**{counted(len(live), 'unfinished run')}**", *map(cards.one_line, live))
+            if live
+            else "Nothing is running.",
+            f"Runs here use the blueprint {quoted(blueprint.name)}.",
+        )
+
+    return effect
+
+
+async def recent(request: Request) -> Effect:
+    return lambda connection: lines(*map(cards.one_line, _listed(request, connection))) or "There are no runs yet."
+
+
+async def details(request: Request, run_id: str) -> Effect:
+    def effect(connection: Connection) -> Outgoing:
+        run = _visible(request, run_id, connection)
+        return Outgoing(
+            markdown=cards.details(run, RunState.load(connection, run.id), spending(connection, "stage", job_id=run.id))
+        )
+
+    return effect
+
+
+async def parts(request: Request, run_id: str) -> Effect:
+    def effect(connection: Connection) -> None:
+        run = _visible(request, run_id, connection)
+        for part in cards.verified_parts(run, RunState.load(connection, run.id), request.services.workspaces):
+            outbox.put(connection, request.address, part)
+
+    return effect
+
+
+def _visible(request: Request, run_id: str, connection: Connection) -> Run:
+    """A run shows in the chat that it belongs to, and in private to its requester and to admins."""
+    run, requester = listing.get(connection, run_id), request.requester
+    if run.place != requester.place and not (requester.private and (requester.admin or requester.person == run.person)):
+        raise Refusal(f"There is no run {run.id} in this chat.")
+    return run
+
+
+def _listed(request: Request, connection: Connection, *, live: bool = False) -> list[Run]:
+    requester = request.requester
+    if requester.private:
+        return listing.search(connection, live=live, limit=MOST_LISTED, person=requester.person)
+    return listing.search(connection, live=live, limit=MOST_LISTED, place=requester.place)
+
+
+def _live_here(request: Request, connection: Connection) -> list[Run]:
+    """Those of this conversation. Said to a chat as a whole, also one's own in its other conversations."""
+    conversation_id = chats.conversation(connection, request.address)
+    person = request.requester.person
+    return [
+        run
+        for run in listing.search(connection, live=True, place=request.requester.place)
+        if run.conversation_id == conversation_id or (request.at_top_level and run.person == person)
+    ]
+
+
+def _preferring_own(request: Request, runs: list[Run]) -> list[Run]:
+    return [run for run in runs if run.person == request.requester.person] or runs

@@ -1,0 +1,89 @@
+"""What was spent."""
+
+from collections.abc import Callable, Sequence
+from datetime import date, timedelta
+
+from sqlalchemy import Connection
+
+from bot import people
+from bot.cards.text import bar, lines, paragraphs, quoted
+from bot.inbox.request import Effect, Request
+from engine.budget import ledger
+from engine.budget.usage import Grouping, Spending, spending
+from engine.money import dollars
+from engine.questions import limit_name
+from engine.requester import Requester
+from engine.run import listing
+from engine.services import Services
+from engine.values import Refusal
+
+MOST_ROWS = 7
+
+
+def first_day(period: str, today: date) -> date:
+    days = {"today": today, "day": today, "week": today - timedelta(days=6), "month": today.replace(day=1)}
+    if period.lower() not in days:
+        raise Refusal("The period is today, week or month.")
+    return days[period.lower()]
+
+
+async def usage(request: Request) -> Effect:
+    services = request.services
+    since = first_day(request.text or "month", services.periods.today(services.clock()))
+    text = await services.store.read(lambda connection: report(connection, services, request.requester, since))
+    return lambda _: text
+
+
+def report(connection: Connection, services: Services, viewer: Requester, since: date) -> str:
+    """An admin, in private, sees everyone's spending. Anyone else sees their own."""
+    everyone = viewer.admin and viewer.private
+    whose = {} if everyone else {"person": viewer.person}
+
+    def grouped(by: Grouping) -> list[Spending]:
+        return spending(connection, by, since=since.isoformat(), **whose)
+
+    def run_name(run_id: str | None) -> str:
+        if run_id is None:
+            return "chat"
+        run = listing.get(connection, run_id)
+        return (
+            f"`{run.id}` {quoted(run.objective, 40)}" if viewer.private or run.place == viewer.place else f"`{run.id}`"
+        )
+
+    def person_name(person: str | None) -> str:
+        name = people.find(connection, person or "").name
+        return quoted(f"{name} ({person})" if name else person or "", 80)
+
+    days, who = grouped("day"), "Everyone" if everyone else quoted(viewer.label, 60)
+    total, assumed = sum(day.cost for day in days), sum(day.assumed for day in days)
+    return paragraphs(
+        lines(
+            f"**{who} spent {dollars(total)} since {since.day} {since:%B}**",
+            f"{dollars(assumed)} of it is an upper bound, for calls whose outcome is not known." if assumed else None,
+            *_limits(connection, services, viewer),
+        ),
+        _section("By day", days, str),
+        _section("By person", grouped("person"), person_name) if everyone else None,
+        _section("By run", grouped("run"), run_name),
+        _section("By stage", grouped("stage"), str),
+    )
+
+
+def _limits(connection: Connection, services: Services, viewer: Requester) -> list[str]:
+    limits = [
+        limit
+        for limit in services.periods.limits(connection, viewer.person, services.clock())
+        if limit.ceiling is not None
+    ]
+    return [
+        f"{bar(balance.settled, balance.ceiling)} {dollars(balance.settled)} of {dollars(balance.ceiling)},"
+        f" {limit_name(limit.scope)} limit"
+        for limit, balance in zip(limits, ledger.balances(connection, limits), strict=True)
+    ]
+
+
+def _section(title: str, rows: Sequence[Spending], name: Callable[[str | None], str]) -> str | None:
+    shown, rest = rows[:MOST_ROWS], rows[MOST_ROWS:]
+    listed = [f"- {name(row.key)}: {'at most ' if row.assumed else ''}{dollars(row.cost)}" for row in shown]
+    others = f"- {len(rest)} more: {dollars(sum(row.cost for row in rest))}" if rest else None
+    return lines(f"**{title}**", *listed, others) if rows else None

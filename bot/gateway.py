@@ -1,0 +1,138 @@
+"""Puts channels and the engine together, for `serve` and for a terminal alike."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import structlog
+from filelock import FileLock, Timeout
+from sqlalchemy import Connection
+
+from bot.cards.drafts import Drafts
+from bot.cards.presenter import Presenter
+from bot.commands import catalog
+from bot.config.schema import Config
+from bot.hub import Hub
+from bot.inbox import rows as inbox_rows
+from bot.inbox.lanes import Inbox
+from bot.outbox import rows as outbox_rows
+from bot.outbox.sender import Sender
+from channels.base import Channel
+from channels.errors import Misconfigured
+from engine.engine import GRACE_SECONDS, Engine
+from engine.store.base import Store
+from engine.values import Refusal
+
+log = structlog.get_logger()
+
+RESTART_SECONDS = 5
+TIDY_SECONDS = 3600
+SEND_GRACE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Gateway:
+    hub: Hub
+    inbox: Inbox
+    presenter: Presenter
+
+    async def flush(self, seconds: float) -> bool:
+        """Shows all that has happened so far, and says whether it got through in time."""
+        await self.inbox.settle()
+        await self.presenter.catch_up()
+        return await self.hub.sender.flush(seconds)
+
+
+@asynccontextmanager
+async def running(
+    config: Config, engine: Engine, channels: Sequence[Channel], *, serving: bool, grace_seconds: float = GRACE_SECONDS
+) -> AsyncIterator[Gateway]:
+    """Works for the length of the block. The one process that is `serving` also does what dead ones left behind."""
+    services, store = engine.services, engine.store
+    by_name = {channel.name: channel for channel in channels}
+    sender, drafts = Sender(store, by_name), Drafts(store)
+    presenter = Presenter(config, services, everything=serving)
+    services.on_draft = drafts.show
+
+    # Closed in reverse: intake ends first, then the work, and what that leaves to say is sent last.
+    async with AsyncExitStack() as stack:
+        for channel in channels:
+            stack.push_async_callback(channel.stop)
+        stack.push_async_callback(sender.stop, SEND_GRACE_SECONDS)
+        await stack.enter_async_context(_in_background(sender.run, presenter.run))
+        stack.push_async_callback(drafts.stop)
+        runner = await stack.enter_async_context(engine.working(adopts=serving, grace_seconds=grace_seconds))
+        hub = Hub(config, services, by_name, sender, runner.is_working_on)
+        stack.push_async_callback(_cancel, hub.errands)
+        inbox = Inbox(hub)
+        await stack.enter_async_context(_in_background(inbox.run))
+        if serving:
+            await stack.enter_async_context(_in_background(lambda: _keep_tidy(store)))
+        for channel in channels:
+            try:
+                await channel.start(inbox.receive, catalog.menu())
+            except Misconfigured as error:
+                raise Refusal(f"{channel.name}: {error}") from None
+        yield Gateway(hub, inbox, presenter)
+
+
+@contextmanager
+def sole_gateway(data_dir: Path) -> Iterator[None]:
+    """Two gateways on one bot would take each other's messages."""
+    lock = FileLock(data_dir / "serve.lock", thread_local=False)
+    try:
+        lock.acquire(timeout=1)  # another process may be looking whether it is held
+    except Timeout:
+        raise Refusal(f"Purser is already serving from {data_dir}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_serving(data_dir: Path) -> bool:
+    try:
+        with FileLock(data_dir / "serve.lock", timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+@asynccontextmanager
+async def _in_background(*loops: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+    tasks = {asyncio.create_task(_for_ever(loop)) for loop in loops}
+    await asyncio.sleep(0)  # so that they are listening before anything is signalled
+    try:
+        yield
+    finally:
+        await _cancel(tasks)
+
+
+async def _for_ever(loop: Callable[[], Awaitable[None]]) -> None:
+    """Everything is in the database, so a loop that failed, on a full disk say, can simply begin again."""
+    while True:
+        try:
+            await loop()
+        except Exception:
+            log.exception("a background loop failed, and will start again")
+            await asyncio.sleep(RESTART_SECONDS)
+
+
+async def _cancel(tasks: "set[asyncio.Task[Any]]") -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _keep_tidy(store: Store) -> None:
+    def tidy(connection: Connection) -> None:
+        inbox_rows.forget_old(connection, time.time())
+        outbox_rows.forget_old(connection, time.time())
+
+    while True:
+        await store.write(tidy)
+        await asyncio.sleep(TIDY_SECONDS)

@@ -1,0 +1,40 @@
+"""What the handling of a message works with."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import structlog
+
+from bot.config.schema import Config
+from bot.outbox.sender import Sender
+from channels.base import Channel
+from channels.messages import Cue, Incoming
+from engine.services import Services
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Hub:
+    config: Config
+    services: Services
+    channels: Mapping[str, Channel]
+    sender: Sender
+    is_working_on: Callable[[str], bool]
+    errands: set["asyncio.Task[Any]"] = field(default_factory=set)
+
+    async def cue(self, about: Incoming, cue: Cue) -> bool:
+        return await self.channels[about.address.channel].cue(about, cue)
+
+    def in_background(self, errand: Coroutine[Any, Any, Any]) -> None:
+        """For what may be lost without harm."""
+        task = asyncio.create_task(errand)
+        self.errands.add(task)
+        task.add_done_callback(self._ended)
+
+    def _ended(self, task: "asyncio.Task[Any]") -> None:
+        self.errands.discard(task)
+        if not task.cancelled() and task.exception():
+            log.warning("a background errand failed", exc_info=task.exception())

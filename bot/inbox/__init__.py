@@ -1,0 +1,1 @@
+"""Messages on their way in: stored before they are acknowledged, and handled once."""

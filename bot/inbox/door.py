@@ -1,0 +1,70 @@
+"""The one check of who is asking. Nothing behind it runs for a stranger."""
+
+from functools import partial
+
+from sqlalchemy import Connection
+
+from bot import chats, people
+from bot.cards.text import lines, quoted
+from bot.hub import Hub
+from bot.inbox.request import Effect, Request
+from bot.membership import pairing_slot
+from bot.outbox import rows as outbox
+from channels.errors import Misconfigured
+from channels.messages import Attention, Button, Command, HomeOpened, Incoming, Outgoing, Press
+from engine.requester import Requester
+
+
+async def admit(hub: Hub, incoming: Incoming) -> Request | Effect:
+    """A request, or what to do about a message that isn't one."""
+    address, channel = incoming.address, hub.channels[incoming.address.channel]
+    person, content = f"{address.channel}:{incoming.sender.id}", incoming.content
+
+    def look_up(connection: Connection) -> tuple[str | None, bool]:
+        follows = incoming.attention is Attention.THREAD and chats.conversation(connection, address) is not None
+        return people.role(connection, hub.config, person, address.chat), follows
+
+    role, in_our_thread = await hub.services.store.read(look_up)
+    if incoming.attention is not Attention.DIRECT and not in_our_thread:
+        return _nothing
+    name = incoming.sender.name or await channel.name_of(incoming.sender.id)
+    if isinstance(content, Command) and content.name == "start" and content.argument:
+        redeem = partial(people.redeem_admin_code, code=content.argument, person=person, name=name)
+        if await hub.services.store.write(redeem):
+            welcome = f"You are now an admin of this Purser. Try `{channel.command_prefix}help`."
+            return lambda _: welcome
+    try:
+        role = role or ("member" if await channel.vouches_for(incoming.sender.id) else None)
+    except Misconfigured:
+        role = None
+    if role in ("admin", "member"):
+        reply_to, place = address.model_dump_json(), address.chat_key
+        requester = Requester(
+            person=person, name=name, admin=role == "admin", place=place, private=incoming.private, reply_to=reply_to
+        )
+        return Request(hub, incoming, requester)
+    if isinstance(content, Press):
+        return lambda _: "You are not on this bot's allow list."
+    pairs = hub.config.intake.pairing and incoming.attention is Attention.DIRECT and not isinstance(content, HomeOpened)
+    return partial(_pair, hub, person, name) if pairs else _nothing
+
+
+def _nothing(connection: Connection) -> None:
+    return None
+
+
+def _pair(hub: Hub, person: str, name: str, connection: Connection) -> str | None:
+    if (code := people.start_pairing(connection, person, name)) is None:
+        return None
+    request = Outgoing(
+        markdown=lines(
+            f"👋 **{quoted(name or person, 60)}** (`{person}`) asks to use Purser.", f"Their code is `{code}`."
+        ),
+        buttons=(
+            Button(label="Admit", payload=f"admit:{code}", style="primary"),
+            Button(label="Refuse", payload=f"refuse:{code}"),
+        ),
+    )
+    for admin in people.admins(connection, hub.config):
+        outbox.put_once(connection, admin, request, pairing_slot(code) + admin.chat_key)
+    return f"This bot is private. To be let in, give its admin this pairing code: `{code}`"

@@ -1,0 +1,103 @@
+"""An admin's changes to who may use Purser, from a chat or the command line. They need no restart."""
+
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import Connection
+
+from bot import people
+from bot.cards.text import quoted
+from bot.config.schema import Config
+from bot.outbox import rows as outbox
+from bot.people import Person
+from channels.messages import Outgoing
+from engine.events import RunEnded
+from engine.money import Usd, dollars, micro
+from engine.run import lifecycle, listing
+from engine.store.base import Topic, signal
+from engine.values import Refusal
+
+
+def pairing_slot(code: str) -> str:
+    return f"pairing:{code}:"
+
+
+@dataclass(frozen=True)
+class Membership:
+    """Each change returns one plain sentence on what it did."""
+
+    connection: Connection
+    config: Config
+
+    def listed(self) -> list[tuple[Person, str]]:
+        """Everyone whom the config or the database knows, with their role."""
+        known = {found.person: found for found in people.everyone(self.connection)}
+        for channel in self.config.channel_settings:
+            lists = self.config.allow_list(channel)
+            known = {
+                f"{channel}:{own_id}": Person(f"{channel}:{own_id}") for own_id in (*lists.admins, *lists.allow)
+            } | known
+        roles = [
+            (found, people.role(self.connection, self.config, found.person) or found.role) for found in known.values()
+        ]
+        return sorted(
+            ((found, role or "by chat or workspace") for found, role in roles), key=lambda row: row[1] != "pending"
+        )
+
+    def admit(self, who: str, *, admin: bool = False) -> str:
+        found = self._named(who)
+        people.change(self.connection, found.person, role="admin" if admin else "member", pairing_code=None)
+        if found.role == "pending":
+            outbox.put(
+                self.connection,
+                people.private_chat(found.person),
+                "You have been let in. Write to me, or ask for `help`.",
+            )
+        return self._settled(found, f"{found.name or found.person} is admitted{' as an admin' if admin else ''}.")
+
+    def remove(self, who: str) -> str:
+        found = self._named(who)
+        channel, _, own_id = found.person.partition(":")
+        if own_id in self.config.allow_list(channel).admins:
+            raise Refusal(f"{found.person} is an admin by the config file. Take them out of [{channel}] admins there.")
+        people.change(self.connection, found.person, role="removed", pairing_code=None)
+        for run in listing.search(self.connection, live=True, person=found.person):
+            lifecycle.abort(self.connection, run.id, RunEnded(state="stopped", reason="Its requester was removed."))
+        signal(self.connection, Topic.SCHEDULE)
+        return self._settled(
+            found, f"{found.name or found.person} is {'refused' if found.role == 'pending' else 'removed'}."
+        )
+
+    def set_daily_cap(self, who: str, amount: str) -> str:
+        found = self._named(who, terminal=True)
+        try:
+            cap = (
+                None
+                if amount.strip().lower() in ("none", "default")
+                else micro(TypeAdapter(Usd).validate_python(amount))
+            )
+        except ValidationError:
+            raise Refusal('The cap is an amount in dollars, such as 2.50, or "default".') from None
+        people.change(self.connection, found.person, daily_cap=cap)
+        has = "the usual daily cap" if cap is None else f"a daily cap of {dollars(cap)}"
+        return f"{found.name or found.person} now has {has}."
+
+    def _named(self, who: str, *, terminal: bool = False) -> Person:
+        """By a pairing code, by `channel:id`, or by an id alone where that is enough."""
+        channel, colon, own_id = who.strip().partition(":")
+        channels = [*self.config.channel_settings, *(["terminal"] if terminal else [])]
+        if colon and own_id and channel.lower() in channels:
+            return people.find(self.connection, f"{channel.lower()}:{own_id}")
+        same = [
+            found
+            for found, _ in self.listed()
+            if who.strip().upper() in (found.pairing_code, found.person.partition(":")[2].upper())
+        ]
+        if len(same) != 1:
+            raise Refusal(f"{who[:60]} is neither a waiting code nor a known person. Name one as in telegram:123.")
+        return same[0]
+
+    def _settled(self, found: Person, outcome: str) -> str:
+        if found.pairing_code:
+            outbox.revise(self.connection, pairing_slot(found.pairing_code), Outgoing(markdown=quoted(outcome)))
+        return outcome

@@ -1,0 +1,46 @@
+"""Keeps sends within a platform's limits."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from channels.base import Rate
+
+PROGRESS_SHARE = 2 / 3  # the rest of every allowance is kept for answers and questions
+TIDY_ABOVE = 10_000
+
+
+class Pacer:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._expiries: dict[str, deque[float]] = {}  # when each recent request stops counting
+        self._silent_until: dict[str, float] = {}
+
+    def take(self, chat: str, rates: Sequence[Rate], *, urgent: bool) -> float:
+        """Counts one request and returns 0, or returns how long to wait before asking again."""
+        now = self._clock()
+        wait = self.silence(chat)
+        for rate in rates:
+            expiries = self._expiries.get(rate.bucket, deque())
+            while expiries and expiries[0] <= now:
+                expiries.popleft()
+            allowed = rate.count if urgent else max(1, int(rate.count * PROGRESS_SHARE))
+            if len(expiries) >= allowed:
+                wait = max(wait, expiries[-allowed] - now)
+        if wait > 0:
+            return wait
+        if len(self._expiries) > TIDY_ABOVE:
+            self._expiries = {bucket: times for bucket, times in self._expiries.items() if times and times[-1] > now}
+        for rate in rates:
+            self._expiries.setdefault(rate.bucket, deque()).append(now + rate.seconds)
+        return 0
+
+    def hush(self, chat: str, seconds: float) -> None:
+        self._silent_until[chat] = self._clock() + seconds
+
+    def silence(self, chat: str) -> float:
+        """How much longer nothing may go to this chat."""
+        left = self._silent_until.get(chat, 0) - self._clock()
+        if left <= 0:
+            self._silent_until.pop(chat, None)
+        return max(left, 0)

@@ -1,0 +1,196 @@
+"""Delivers the outbox, with one task for each chat that has something waiting."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import structlog
+from sqlalchemy import Connection
+
+from bot import chats
+from bot.outbox import rows
+from bot.outbox.pacing import Pacer
+from bot.outbox.rows import Row
+from channels.base import Channel
+from channels.errors import ChannelError, ChatMoved, MessageGone, RateLimited, TooLarge, Undeliverable
+from channels.markdown import escape
+from channels.messages import Address, Outgoing
+from engine.store.base import Store, Topic, wait_for
+
+log = structlog.get_logger()
+
+SWEEP_SECONDS = 30
+LONGEST_BACK_OFF = 60
+SPLIT_IN_A_THREAD_ABOVE = 2000  # characters
+
+
+@dataclass
+class _Chat:
+    key: str
+    channel: Channel
+    task: "asyncio.Task[None]" = field(init=False)
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    failures: int = 0
+    sending: bool = False
+
+
+class Sender:
+    def __init__(self, store: Store, channels: Mapping[str, Channel]) -> None:
+        self.pacer = Pacer()
+        self._store, self._channels = store, channels
+        self._chats: dict[str, _Chat] = {}
+        self._closing = False
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        look, signals = asyncio.Event(), self._store.signals
+        with signals.listening(Topic.OUTBOX, self._wake), signals.listening(Topic.ELSEWHERE, lambda _: look.set()):
+            while True:
+                await self._sweep()
+                await wait_for(look, SWEEP_SECONDS)
+
+    async def flush(self, seconds: float) -> bool:
+        """Waits for all that this process can deliver, and says whether it got through in time."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._sweep()
+                while self._chats:
+                    await asyncio.wait([chat.task for chat in self._chats.values()])
+        return not self._chats
+
+    async def stop(self, grace_seconds: float) -> None:
+        """Lets a send that is under way be recorded, so that a clean stop repeats no message."""
+        self._closing = True
+        tasks = [chat.task for chat in self._chats.values()]
+        if sending := [chat.task for chat in self._chats.values() if chat.sending]:
+            await asyncio.wait(sending, timeout=grace_seconds)
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _sweep(self) -> None:
+        for key in await self._store.read(rows.waiting_chats):
+            self._wake(key)
+
+    def _wake(self, key: str) -> None:
+        name, _, chat_id = key.partition(":")
+        channel = self._channels.get(name)
+        if chat := self._chats.get(key):
+            chat.changed.set()
+        elif channel and not self._closing and channel.serves(Address(channel=name, chat=chat_id)):
+            self._chats[key] = chat = _Chat(key, channel)
+            chat.task = asyncio.create_task(self._serve(chat), name=f"outbox {key}")
+
+    async def _serve(self, chat: _Chat) -> None:
+        try:
+            while not self._closing:
+                chat.changed.clear()
+                if row := await self._store.read(partial(_next, chat.key)):
+                    await self._attempt(chat, row)
+                elif not chat.changed.is_set():
+                    break
+        except Exception:
+            log.exception("can't work on the outbox; it will be tried again", chat=chat.key)
+        finally:
+            del self._chats[chat.key]
+
+    async def _attempt(self, chat: _Chat, row: Row) -> None:
+        write = self._store.write
+        try:
+            await self._deliver(chat, row)
+            chat.failures = 0
+        except RateLimited as limited:
+            self.pacer.hush(chat.key, limited.retry_after)
+        except ChatMoved as moved:
+            await write(partial(_follow, row.address, moved.chat))
+        except MessageGone:
+            # Someone deleted it. Without its id it is sent anew, unless it is only a revision.
+            await write(partial(rows.record_id, row=row, message_id=None))
+        except (Undeliverable, TooLarge) as error:
+            log.warning("a message can't be delivered, and is kept", chat=chat.key, reason=str(error))
+            await write(partial(rows.record, row=row, state="failed", error=str(error)))
+        except ChannelError as error:
+            log.warning("a message will be sent again", chat=chat.key, reason=str(error))
+            self.pacer.hush(chat.key, min(2**chat.failures, LONGEST_BACK_OFF))
+            chat.failures += 1
+            await write(partial(rows.record, row=row, error=str(error)))
+        except Exception:
+            log.exception("a message can't be sent, and is kept", chat=chat.key)
+            await write(partial(rows.record, row=row, state="failed", error="an internal error; see the log"))
+        finally:
+            chat.sending = False
+
+    async def _deliver(self, chat: _Chat, row: Row) -> None:
+        channel, message = chat.channel, row.message
+        if row.state == "revised" and row.message_id is None:
+            pieces = []
+        elif len(message.markdown) > SPLIT_IN_A_THREAD_ABOVE:
+            pieces = await asyncio.to_thread(channel.split, message)
+        else:
+            pieces = channel.split(message)
+        if not row.urgent:
+            del pieces[1:]  # progress is one message, edited in place
+        if row.pieces_sent >= len(pieces):
+            await self._store.write(partial(rows.record, row=row, state="sent"))
+        for index in range(row.pieces_sent, len(pieces)):
+            editing = row.message_id if index == 0 else None
+            if not await self._wait_for_turn(chat, row, editing=editing is not None, may_yield=index == 0):
+                return
+            chat.sending = True
+            try:
+                sent_id = await self._send(channel, row, pieces[index], editing)
+            except (Undeliverable, TooLarge) as error:
+                if len(pieces) == 1 or not pieces[index].files:
+                    raise
+                await self._store.write(partial(_set_aside, row, pieces[index], error))
+                sent_id = None
+            await self._store.write(partial(_sent, row, index, len(pieces), sent_id))
+            chat.sending = False
+
+    async def _send(self, channel: Channel, row: Row, piece: Outgoing, editing: str | None) -> str | None:
+        if editing is None or piece.files:
+            return await channel.send(row.address, piece)
+        await channel.edit(row.address, editing, piece)
+        return editing
+
+    async def _wait_for_turn(self, chat: _Chat, row: Row, *, editing: bool, may_yield: bool) -> bool:
+        """False if something has changed meanwhile, since a newer state or a more urgent message may be waiting."""
+        rates = chat.channel.rates(row.address, editing=editing)
+        while not self._closing and (wait := self.pacer.take(chat.key, rates, urgent=row.urgent)):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    await (chat.changed if may_yield else asyncio.Event()).wait()
+                return False
+        return not self._closing
+
+
+def _next(chat: str, connection: Connection) -> Row | None:
+    row = rows.next_for(connection, chat)
+    if row and row.under and (parent := rows.in_slot(connection, row.under)) and parent.message_id:
+        return replace(row, address=row.address.model_copy(update={"thread": parent.message_id}))
+    return row
+
+
+def _sent(row: Row, index: int, count: int, message_id: str | None, connection: Connection) -> None:
+    if index == 0 and message_id != row.message_id:
+        rows.record_id(connection, row, message_id)
+        if row.opens and message_id:
+            chats.begin(connection, row.address.model_copy(update={"thread": message_id}), row.opens)
+    rows.record(connection, row, pieces_sent=index + 1, error=None, state="sent" if index + 1 == count else row.state)
+
+
+def _set_aside(row: Row, piece: Outgoing, error: ChannelError, connection: Connection) -> None:
+    """Keeps a file that was refused as a failed message of its own, so that the rest can go on."""
+    slot = f"file:{row.id}:{piece.files[0].name}"
+    rows.put_once(connection, row.address, piece, slot)
+    if kept := rows.in_slot(connection, slot):
+        rows.record(connection, kept, state="failed", error=str(error))
+    if isinstance(error, TooLarge):
+        rows.put(connection, row.address, escape(f"{piece.files[0].name} is too large to send here."))
+
+
+def _follow(old: Address, chat: str, connection: Connection) -> None:
+    rows.move(connection, old, chat)
+    chats.moved(connection, old, old.model_copy(update={"chat": chat}))
