@@ -11,6 +11,7 @@ from pydantic import BaseModel, SecretStr
 
 from engine import questions
 from engine.blueprints import library, review
+from engine.blueprints.settings import Blueprint
 from engine.budget.limits import Periods
 from engine.model.catalog import Catalog
 from engine.model.messages import Provider
@@ -21,11 +22,13 @@ from engine.secrets import Masker, PersonalKeys
 from engine.services import Services
 from engine.settings import EngineSettings
 from engine.store.opening import open_store
+from engine.tools.mcp.settings import McpServerSettings
 from engine.tools.toolbox import Toolbox
 from engine.values import Refusal
 from engine.workspaces import Workspaces
 
 GRACE_SECONDS = 5  # Docker kills a container 10 s after asking it to stop
+_NAMES_A_SECRET = re.compile("key|token|secret|pass|auth|credential|cookie|dsn|ur[il]", re.IGNORECASE)
 
 
 class Engine:
@@ -92,6 +95,10 @@ def known_secrets(settings: BaseModel) -> list[str]:
 def _secrets_in(value: object) -> Iterator[str]:
     if isinstance(value, SecretStr):
         yield value.get_secret_value()
+    elif isinstance(value, McpServerSettings):
+        # It masks all of its values in its own results. Elsewhere, a word like "production" must stay readable.
+        named = [secret for name, secret in (value.env | value.headers).items() if _NAMES_A_SECRET.search(name)]
+        yield from _secrets_in([value.url, *named])
     elif isinstance(value, BaseModel | dict):
         for item in dict(value).values():
             yield from _secrets_in(item)
@@ -110,8 +117,7 @@ def _review(services: Services) -> None:
     problems = {f"chat.{key}": why for key, why in chat.items()}
     declared = library.declared(settings.blueprints)
     for name in settings.blueprints:
-        library.valid_name(name)
-        found = review.objections(services, type(settings.blueprints[name]).model_validate(declared[name]))
+        found = review.objections(services, Blueprint.model_validate(declared[library.valid_name(name)]))
         problems |= {f"blueprints.{name}.{key}": why for key, why in found.items()}
     if problems:
         raise Refusal("\n".join(f"{key}: {why}" for key, why in problems.items()))

@@ -64,11 +64,16 @@ class ToolStarted(Step):
 class Observed(Step):
     call_id: str
     text: str
-    # "ok" is data from a tool, "said" is a person's answer, and "final" ends the agent's work.
-    status: Literal["ok", "said", "error", "unreadable", "invalid", "final"] = "ok"
+    # "ok" and "error" are data from a tool, "said" is a person's answer, and "final" ends the agent's work.
+    # The others are Purser's own words.
+    status: Literal["ok", "error", "said", "final", "not_run", "unreadable", "invalid"] = "ok"
     images: tuple[str, ...] = ()
     files: tuple[Delivery, ...] = ()
     fetched: tuple[str, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        return self.status in ("error", "not_run")
 
 
 class Condensed(Step):
@@ -242,6 +247,7 @@ class TurnEnded(Event):
     text: str = ""
     state: Literal["answered", "failed", "stopped"] = "answered"
     files: tuple[Delivery, ...] = ()
+    spares_others: bool = False  # a stop drops the speaker's waiting messages, and without this everyone else's too
 
 
 class Checkpoint(Event):

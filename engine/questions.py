@@ -61,11 +61,11 @@ def decide(
     asked = find(connection, question_id)
     if not asked or choice not in _CHOICES[asked[0].question.kind]:
         raise Refusal("That question is not known.")
-    question = max((entry.question for entry in asked), key=lambda candidate: candidate.amount)
-    if not by.admin and by.person != question.requester.person:
-        raise Refusal(f"Only {question.requester.label} or an admin can answer this.")
+    question = max((entry.question for entry in asked), key=lambda candidate: candidate.expires_at)
     if question.admin_only and not by.admin:
         raise Refusal("Only an admin can approve this.")
+    if not by.admin and by.person != question.requester.person:
+        raise Refusal(f"Only {question.requester.label} or an admin can answer this.")
     # A limit can be raised even when no job waits for it any longer.
     if any(entry.choice == "approve" or (entry.choice and question.kind != "limit") for entry in asked):
         raise Refusal("This has expired." if asked[0].choice == "expired" else "This has already been settled.")
@@ -115,7 +115,7 @@ def about_limit(connection: Connection, reached: Reached, requester: Requester, 
     limit, balance = reached.limit, reached.balance
     assert limit.ceiling is not None
     assert limit.ends_at is not None
-    question_id = hashlib.sha256(f"{limit.account} {balance.ceiling}".encode()).hexdigest()[:16]
+    question_id = hashlib.sha256(f"{limit.account} {limit.ceiling} {balance.ceiling}".encode()).hexdigest()[:16]
     shortfall = balance.settled + reached.needed - balance.ceiling
     amount = whole_cents(max(limit.ceiling * RAISE_BY_PERCENT // 100, shortfall))
     # Every button with this id has to show the same amount.

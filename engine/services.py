@@ -1,7 +1,7 @@
 """What every job in this process works with."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -18,6 +18,7 @@ from engine.model.meter import RETRY_DELAYS, Meter
 from engine.requester import Requester
 from engine.secrets import Masker, PersonalKeys
 from engine.settings import EngineSettings
+from engine.sources.source import Source
 from engine.store.base import Store
 from engine.store.journal import Journal
 from engine.tools.base import Tool
@@ -62,6 +63,9 @@ class Services:
     def question_seconds(self) -> float:
         return self.settings.limits.question_expiry_days * DAY
 
+    def masked(self, sources: Iterable[Source]) -> tuple[Source, ...]:
+        return tuple(source.model_copy(update={"text": self.mask(source.text)}) for source in sources)
+
     def session(
         self,
         journal: Journal[Any],
@@ -81,7 +85,7 @@ class Services:
     async def assign(
         self, session: Session, thread: str, purpose: Purpose, stage: Stage, **details: Any
     ) -> tuple[Assignment, list[str]]:
-        """An agent's model, key and tools, and a line for each tool that it has to do without. Raises Refusal."""
+        """An agent's model, key and tools, and lines that tell it what it lacks or is granted. Raises Refusal."""
         model, api_key = self.catalog[stage.model], None
         if stage.charge == "personal":
             api_key = await self.store.read(
@@ -89,6 +93,8 @@ class Services:
             )
             self.mask.add(api_key)
         kind = "verify" if purpose.stage == "check" else purpose.stage
-        tools, missing = await self.toolbox.attach(kind, stage, model, session.tools)
+        tools, notes = await self.toolbox.attach(kind, stage, model, session.tools)
+        if session.secrets and any(tool.name == "shell" for tool in tools):
+            notes.append(f"Commands have these secrets as environment variables: {', '.join(session.secrets)}.")
         assignment = Assignment(thread, purpose, stage, model, api_key, tools)
-        return replace(with_delegate(session, assignment, self.toolbox.delegate_depth(stage)), **details), missing
+        return replace(with_delegate(session, assignment, self.toolbox.delegate_depth(stage)), **details), notes

@@ -10,6 +10,7 @@ from engine.tools.base import ToolError
 from engine.tools.workspace import read_bytes
 from engine.values import new_id
 
+OUTPUTS = "outputs"  # the folder for tool results that are too long to show whole
 LARGEST_DELIVERY = 50_000_000  # what Telegram lets a bot upload
 
 

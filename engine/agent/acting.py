@@ -23,10 +23,15 @@ from engine.tools.base import Fee, Result, Tool, ToolContext, ToolError
 from engine.tools.builtin import AskUser, Paused
 from engine.tools.workspace import write_bytes
 from engine.values import Refusal
+from engine.workspaces import OUTPUTS
 
 log = structlog.get_logger()
 
 LONGEST_RESULT = 16_000  # characters that a model is shown of one result
+
+
+class _NotRun(Exception):
+    """Purser's own reason for leaving a call undone. Unlike a tool's error, the model is meant to heed it."""
 
 
 class Acting:
@@ -56,6 +61,8 @@ class Acting:
     async def _act(self, call: ToolCall) -> Pause | None:
         try:
             outcome = await self._outcome(call)
+        except _NotRun as error:
+            outcome = self._observed(call, str(error), "not_run")
         except ToolError as error:
             outcome = self._observed(call, str(error), "error")
         except OutOfBudget as error:
@@ -69,10 +76,10 @@ class Acting:
 
     async def _outcome(self, call: ToolCall) -> Observed | Waiting:
         expects, most = self._assignment.expects, self._assignment.stage.max_tool_calls
+        if call.id in self._exchange.started:
+            raise _NotRun(INTERRUPTED)
         if most and self._exchange.calls.index(call) >= most:
-            raise ToolError(
-                f"Not run: at most {most} tool calls are allowed in one turn. Call it again if you need it."
-            )
+            raise _NotRun(f"Not run: at most {most} tool calls are allowed in one turn. Call it again if you need it.")
         if expects and call.name == expects.name:
             match expects.from_arguments(call.arguments):
                 case Unreadable(reason):
@@ -82,13 +89,11 @@ class Acting:
             return self._observed(call, "Received.", "final")
         tool = self._tools.get(call.name)
         if tool is None or self._assignment.stage.tool_choice == "none":
-            raise ToolError(f"Not run: there is no tool named {call.name!r}.")
+            raise _NotRun(f"Not run: there is no tool named {call.name!r}.")
         try:
             arguments = tool.arguments.model_validate_json(call.arguments)
         except ValidationError as error:
-            raise ToolError(f"Not run, because of its arguments: {complaint(error)}.") from None
-        if call.id in self._exchange.started:
-            raise ToolError(INTERRUPTED)
+            raise _NotRun(f"Not run, because of its arguments: {complaint(error)}.") from None
 
         context = self._context(call)
         if waiting := await self._consent(call, tool, arguments, context):
@@ -98,6 +103,8 @@ class Acting:
             answer = await self._ask(call, kind="input", text=asked.question, options=tuple(asked.options))
             return Waiting() if answer is None else self._observed(call, f"The person answered: {answer.text}", "said")
         if not (tool.read_only or tool.repeatable):
+            if self._session.meter.purse.traffic.closing:
+                await asyncio.Event().wait()  # a shutdown would cut it off, so it waits for the next start
             await self._session.journal.append(ToolStarted(thread=self._assignment.thread, call_id=call.id))
         return await self._recorded(call, await self._run(tool, arguments, context))
 
@@ -107,13 +114,13 @@ class Acting:
         session = self._session
         rule = permission(session.policy, session.requester, tool.name, risky=tool.risky(arguments, context))
         if rule == "deny":
-            raise ToolError(f"Not run: {tool.name} is not allowed here. Do without it.")
+            raise _NotRun(f"Not run: {tool.name} is not allowed here. Do without it.")
         state = session.journal.state
         if rule == "allow" or (tool.name in state.allowed_tools and self._id(call, "consent") not in state.questions):
             return None
         answer = await self._ask(call, kind="consent")
         if answer and answer.choice not in ("allow", "allow_run"):
-            raise ToolError(
+            raise _NotRun(
                 "Not run: the person denied this call. Don't try it again; find another way, or say what is missing."
             )
         return None if answer else Waiting()
@@ -136,16 +143,19 @@ class Acting:
         return None if answer is None or answer.choice == "expired" else answer
 
     async def _run(self, tool: Tool[Any], arguments: BaseModel, context: ToolContext) -> Result:
+        deadline = asyncio.timeout(tool.deadline)
         try:
-            async with asyncio.timeout(tool.deadline):
+            async with deadline:
                 return await tool.run(arguments, context)
-        except TimeoutError:
-            raise ToolError(f"{tool.name} did not finish within {tool.deadline:g} seconds.") from None
         except Refusal as refusal:
             raise ToolError(str(refusal)) from None
         except (ToolError, OutOfBudget, Paused, Fenced):
             raise
-        except Exception:
+        except Exception as error:
+            if deadline.expired():
+                raise ToolError(f"{tool.name} did not finish within {tool.deadline:g} seconds.") from None
+            if isinstance(error, ExceptionGroup) and error.subgroup(Fenced):  # from a helper's own calls
+                raise
             log.exception("tool crashed", tool=tool.name, job=self._session.journal.claim.id)
             raise ToolError(f"{tool.name} failed with an internal error.") from None
 
@@ -163,7 +173,8 @@ class Acting:
     def _observed(self, call: ToolCall, text: str, status: Any) -> Observed:
         text = self._session.meter.mask(text.encode(errors="replace").decode())
         if len(text) > LONGEST_RESULT and status != "final":
-            name = f"outputs/{self._id(call, 'output')}.txt"
+            # Named for its content, so that the same result again reads the same and a loop is noticed.
+            name = f"{OUTPUTS}/{hashlib.sha256(text.encode()).hexdigest()[:16]}.txt"
             try:
                 write_bytes(self._session.workspace, name, text.encode())
                 where = f"the whole output is in {name}"

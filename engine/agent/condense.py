@@ -6,12 +6,12 @@ from engine.agent.session import Assignment, Session
 from engine.agent.thread import Exchange, Thread
 from engine.agent.view import as_data
 from engine.budget.purse import Purpose
-from engine.events import Condensed, Measured, Prompted
+from engine.events import Condensed, Measured
 from engine.model.messages import Message, ModelError, Reply, Request
 from engine.prompts import instructions
 
 CHARS_A_TOKEN = 3  # only to decide when to condense; money never rests on it
-SUMMARY_TOKENS = 2000
+SUMMARY_TOKENS = (2000, 8000)  # the second is for a summary that was cut off at the first
 KEPT_SHARE = 3  # a third of the threshold stays word for word
 
 
@@ -25,12 +25,13 @@ def threshold(assignment: Assignment) -> int:
 def is_due(thread: Thread, assignment: Assignment) -> bool:
     if assignment.stage.condenser == "noop" or thread.just_condensed:
         return False
-    if thread.measured:
-        newest = thread.visible[-2:]
-        tokens = thread.measured.tokens + sum(exchange.size for exchange in newest) // CHARS_A_TOKEN
-    else:
-        tokens = sum(exchange.size for exchange in thread.visible) // CHARS_A_TOKEN
-    return tokens > threshold(assignment)
+    counted, chars = 0, 0
+    for exchange in reversed(thread.visible):
+        chars += exchange.size
+        if exchange.reply and thread.measured:  # the provider counted all that came before its last reply
+            counted = thread.measured.tokens
+            break
+    return counted + chars // CHARS_A_TOKEN > threshold(assignment)
 
 
 async def condense(session: Session, assignment: Assignment, *, urgently: bool = False) -> bool:
@@ -41,41 +42,51 @@ async def condense(session: Session, assignment: Assignment, *, urgently: bool =
     if urgently:
         keep = min(keep, sum(exchange.size for exchange in thread.visible) // 2)
     count = _cut(thread.visible, keep)
-    dropped = [exchange for exchange in thread.visible[:count] if exchange is not thread.task[0]]
+    dropped = [exchange for exchange in thread.visible[:count] if not thread.always_shows(exchange)]
     # Where the task itself is what is large, a summary of the little else would be paid for at every step.
     worthwhile = urgently or sum(exchange.size for exchange in dropped) >= keep // 2
     if assignment.stage.condenser == "noop" or not dropped or not worthwhile:
         return False
 
-    def condensed(summary: str) -> Condensed:
-        return Condensed(thread=assignment.thread, dropped=count, summary=summary)
-
-    def record(reply: Reply, _: Measured | None) -> list[Condensed]:
-        cut_off = "\n(This summary was cut off.)" if reply.finish == "length" else ""
-        return [condensed(reply.text.strip() + cut_off if reply.text.strip() else thread.summary)]
-
+    plain = Condensed(thread=assignment.thread, dropped=count, summary=thread.summary)
     if assignment.stage.condenser == "summary":
-        request = Request(
-            model=assignment.model,
-            messages=_summary_prompt(thread, dropped, budget),
-            max_tokens=min(SUMMARY_TOKENS, assignment.stage.max_tokens),
-            api_key=assignment.api_key,
-        )
         try:
-            await session.meter.complete(request, Purpose("condense", assignment.purpose.node), record)
+            await _summarise(session, assignment, _summary_prompt(thread, dropped, budget), plain)
         except ModelError as error:
             if error.kind != "too_long":
                 raise
         else:
             return True
-    await session.journal.append(condensed(thread.summary))
+    await session.journal.append(plain)
     return True
+
+
+async def _summarise(session: Session, assignment: Assignment, prompt: list[Message], plain: Condensed) -> None:
+    """Commits `plain` with a new summary, or as it is if the model gives none."""
+    first, last = (min(tokens, assignment.model.max_output_tokens) for tokens in SUMMARY_TOKENS)
+    limit = min(first, assignment.stage.max_tokens)
+    recorded: list[Condensed] = []
+
+    def record(reply: Reply, _: Measured | None) -> list[Condensed]:
+        cut_off, text = reply.finish == "length", reply.text.strip()
+        if not cut_off or limit == last:
+            summary = text and text + ("\n(This summary was cut off.)" if cut_off else "")
+            recorded.append(plain.model_copy(update={"summary": summary or plain.summary}))
+        return recorded
+
+    while not recorded:
+        request = Request(model=assignment.model, messages=prompt, max_tokens=limit, api_key=assignment.api_key)
+        await session.meter.complete(request, Purpose("condense", assignment.purpose.node), record)
+        limit = last
 
 
 def _cut(exchanges: Sequence[Exchange], keep: int) -> int:
     """How many to drop so that about `keep` characters stay. The newest always does."""
     count, kept = len(exchanges) - 1, exchanges[-1].size
     while count > 0 and (kept := kept + exchanges[count - 1].size) <= keep:
+        count -= 1
+    # A reply can't be continued unseen.
+    while count > 0 and (exchanges[count].purpose == "continue" or exchanges[count - 1].purpose == "continue"):
         count -= 1
     return count
 
@@ -84,16 +95,14 @@ def _summary_prompt(thread: Thread, dropped: Sequence[Exchange], budget: int) ->
     total = sum(exchange.size for exchange in dropped) or 1
     parts = []
     for exchange in dropped:
-        opening = exchange.opening
-        lines = [f"User: {opening.text}" if isinstance(opening, Prompted) else f"Assistant: {opening.reply.text}"]
+        lines = [f"{'Assistant' if exchange.reply else 'User'}: {exchange.text}"]
         for call in exchange.calls:
             result = exchange.results.get(call.id)
             lines.append(f"Called {call.name} {call.arguments}\nResult: {result.text if result else 'unknown'}")
         share = max(200, exchange.size * budget * 3 // (total * 2))
         parts.append("\n".join(lines)[:share])
-    task = thread.task[0].opening
     sections = [
-        as_data("the current task", task.text[-2000:]) if isinstance(task, Prompted) else "",
+        as_data("the current task", thread.task[0].text[-2000:]),
         as_data("the summary so far", thread.summary) if thread.summary else "",
         as_data("the history to summarise", "\n\n".join(parts)),
     ]

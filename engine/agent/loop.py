@@ -43,17 +43,19 @@ class Agent:
         last = self._thread.task[-1]
         if last.unanswered:
             return await Acting(self._session, self._assignment, last).run()
-        if isinstance(last.opening, Replied):
-            conclusion = self._after_calls(last) if last.calls else self._after_words(last.opening.reply)
-            if isinstance(conclusion, Prompted):
-                await self._session.journal.append(conclusion)
-            elif conclusion:
-                return conclusion
-        if self._thread.replies >= (most := self._assignment.stage.max_iterations):
-            return Failed(f"it reached its limit of {most} steps")
-        if corrections := self._assignment.corrections():
-            told = self._thread.prompts("steer")
-            await self._session.journal.append(*(self._prompt(text, "steer") for text in corrections[told:]))
+        conclusion = last.reply and (self._after_calls(last) if last.calls else self._after_words(last.reply))
+        most = self._assignment.stage.max_iterations
+        untold = self._assignment.corrections()[self._thread.prompts["steer"] :]
+        if isinstance(conclusion, Failed):
+            return conclusion
+        if self._thread.replies >= most:
+            return conclusion if isinstance(conclusion, Done) else Failed(f"it reached its limit of {most} steps")
+        # A result that was written before a correction came is not the result any more.
+        if isinstance(conclusion, Done) and not untold:
+            return conclusion
+        prompts = [conclusion] if isinstance(conclusion, Prompted) else []
+        if prompts := [*prompts, *(self._prompt(text, "steer") for text in untold)]:
+            await self._session.journal.append(*prompts)
         await self._ask_model()
         return None
 
@@ -84,11 +86,10 @@ class Agent:
             if len(self._cut_offs()) > MOST_CUT_OFFS:
                 return Failed(f"its reply was still cut off after {MOST_CUT_OFFS} tries with a higher token limit")
             # Only prose can be picked up in the middle. Anything else is asked for again.
-            return (
-                self._prompt(CONTINUE, "continue") if reply.text.strip() and not reply.calls and not expects else None
-            )
+            prose = reply.text.strip() and not reply.calls and not expects
+            return self._prompt(CONTINUE, "continue") if prose else None
         if expects:
-            match value := expects.from_prose(reply.text):
+            match value := expects.from_prose(reply.text, self._shown()):
                 case Unreadable(reason):
                     return self._reformat(f"Not readable: {reason}.")
                 case Invalid(reason):
@@ -96,22 +97,26 @@ class Agent:
                         f"Rejected: {reason}. Send a corrected {expects.noun}.", "correct"
                     )
             return Done(value=value)
-        if text := (self._continued() + reply.text).strip():
-            return Done(text)
-        if self._thread.prompts("reformat") + 1 >= MOST_TRIES:
+        if reply.text.strip():
+            return Done((self._continued() + reply.text).strip())
+        if self._thread.prompts["reformat"] + 1 >= MOST_TRIES:
             return Failed("the model kept sending empty replies")
-        return self._prompt("Your reply was empty. Give your answer now.", "reformat")
+        return self._prompt("Your reply was empty. Give your whole answer now.", "reformat")
+
+    def _shown(self) -> str:
+        results = (result.text for _, result in self._thread.observations())
+        return "\n".join([self._thread.system, self._thread.task[0].text, *results])
 
     def _reformat(self, problem: str) -> Failed | Prompted:
         assert self._assignment.expects
         noun = self._assignment.expects.noun
-        if self._thread.prompts("reformat") + 1 >= MOST_TRIES:
+        if self._thread.prompts["reformat"] + 1 >= MOST_TRIES:
             return Failed(f"the model gave no readable {noun} in {MOST_TRIES} tries", "unreadable")
         return self._prompt(f"{problem} Reply with the {noun} as one JSON object, and nothing else.", "reformat")
 
     def _give_up_on(self, latest: Invalid) -> Failed | None:
         assert self._assignment.expects
-        earlier = self._thread.prompts("correct") + sum(
+        earlier = self._thread.prompts["correct"] + sum(
             any(result.status == "invalid" for result in exchange.results.values())
             for exchange in self._thread.task[:-1]
         )
@@ -132,6 +137,8 @@ class Agent:
             request = self._request({image: await asyncio.to_thread(self._image_url, image) for image in unread})
 
             def record(reply: Reply, measured: Measured | None, limit: int = request.max_tokens) -> list[Replied]:
+                calls = [c.model_copy(update={"arguments": session.meter.mask(c.arguments)}) for c in reply.calls]
+                reply = reply.model_copy(update={"calls": tuple(calls)})
                 return [Replied(thread=assignment.thread, reply=reply, max_tokens=limit, measured=measured)]
 
             try:
@@ -143,12 +150,12 @@ class Agent:
     def _request(self, image_urls: dict[str, str | None]) -> Request:
         assignment, thread, stage = self._assignment, self._thread, self._assignment.stage
         expects = assignment.expects
-        by_schema = expects is not None and (not assignment.model.calls_tools or thread.prompts("reformat") > 0)
+        by_schema = expects is not None and (not assignment.model.calls_tools or thread.prompts["reformat"] > 0)
         tools, choice = self._tool_schemas, "auto"
         if by_schema:
             # A history with calls in it is refused unless their tools are still declared.
             tools, choice = (tools if any(exchange.calls for exchange in thread.visible) else []), "none"
-        elif stage.tool_choice == "required" and thread.replies == 0:
+        elif stage.tool_choice == "required" and thread.replies == len(self._cut_offs()):
             choice = "required"
         return Request(
             model=assignment.model,
@@ -199,13 +206,12 @@ class Agent:
     def _continued(self) -> str:
         """The earlier parts of the reply that the model is continuing."""
         task, parts = self._thread.task, []
-        end = len(task) - isinstance(task[-1].opening, Replied)
+        end = len(task) - bool(task[-1].reply)
         for index in range(end - 1, 0, -1):
-            step, before = task[index].opening, task[index - 1].opening
-            if isinstance(step, Replied) and step.reply.finish != "length":
+            if task[index].reply and not task[index].cut_off:
                 break
-            if isinstance(step, Prompted) and step.purpose == "continue" and isinstance(before, Replied):
-                parts.append(before.reply.text)
+            if task[index].purpose == "continue":
+                parts.append(task[index - 1].text)
         return "".join(reversed(parts))
 
     def _streaming(self) -> Callable[[str], None] | None:

@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-MOST_OBJECTS_TRIED = 200
+MOST_OBJECTS = 200
+_OBJECT_START = re.compile(r"""\{\s*(["']|\w+\s*:)""")
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,21 @@ class Expectation:
         except (ValueError, RecursionError):
             return Unreadable("the arguments are not JSON")
 
-    def from_prose(self, text: str) -> BaseModel | Unreadable | Invalid:
-        # Quoted material and a model's thinking aloud are not its answer.
-        text = re.sub(r"(?s)<think>.*?</think>", "", text)
-        values, reason = [], "the reply holds no JSON object"
-        for found in _json_objects(text):
-            try:
-                values.append(self._validated(found))
-            except ValidationError as error:
-                reason = complaint(error)
-        return self._judged(values) if values else Unreadable(reason)
+    def from_prose(self, text: str, shown: str = "") -> BaseModel | Unreadable | Invalid:
+        """A model's thinking aloud is not its answer, nor is an object that it quotes from what it was `shown`."""
+        text = text.rpartition("</think>")[2].partition("<think>")[0]
+        values, shown = [], _squeezed(shown)
+        try:
+            for written, found in _json_objects(text):
+                quoted = written != text.strip() and _squeezed(written) in shown
+                if not quoted and (found.get("name") == self.name or found.keys() & self.shape.model_fields.keys()):
+                    values.append(self._validated(found))
+        except ValidationError as error:
+            return Unreadable(complaint(error))
+        except (ValueError, RecursionError):
+            # Something whole inside a broken object may say the opposite of what was meant.
+            return Unreadable("the reply holds broken JSON")
+        return self._judged(values) if values else Unreadable(f"the reply holds no {self.noun} as JSON")
 
     def _validated(self, found: Any) -> BaseModel:
         if isinstance(found, dict) and found.get("name") == self.name:  # a tool call, written out as text
@@ -104,14 +110,16 @@ def _unwrapped(value: Any) -> Any:
     return value
 
 
-def _json_objects(text: str) -> Iterator[Any]:
-    decoder, position = json.JSONDecoder(strict=False), 0
-    for _ in range(MOST_OBJECTS_TRIED):
-        if (position := text.find("{", position)) < 0:
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _json_objects(text: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each outermost object, as written and as read. Raises ValueError at one that is broken."""
+    decoder, end = json.JSONDecoder(strict=False), 0
+    for _ in range(MOST_OBJECTS):
+        if not (start := _OBJECT_START.search(text, end)):
             return
-        try:
-            found, position = decoder.raw_decode(text, position)
-        except (ValueError, RecursionError):
-            position += 1
-        else:
-            yield found
+        found, end = decoder.raw_decode(text, start.start())
+        yield text[start.start() : end], found
+    raise ValueError("too many objects")

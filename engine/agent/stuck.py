@@ -31,4 +31,4 @@ def _cycles(steps: Sequence[Exchange], length: int, rounds: int, *, by_result: b
 
 
 def _failed(step: Exchange) -> bool:
-    return all(result.status == "error" for result in step.results.values())
+    return all(result.failed for result in step.results.values())

@@ -1,9 +1,12 @@
 """One agent's history: a fold over its steps."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from engine.events import Condensed, Measured, Observed, Prompted, Replied, Step, ToolStarted
-from engine.model.messages import Message, ToolCall
+from engine.model.messages import Message, Reply, ToolCall
+
+IMAGE_CHARS = 4500  # about as many tokens as a downscaled image
 
 
 @dataclass
@@ -16,10 +19,25 @@ class Exchange:
     rendered: list[Message] | None = None
 
     @property
+    def purpose(self) -> str | None:
+        return self.opening.purpose if isinstance(self.opening, Prompted) else None
+
+    @property
+    def reply(self) -> Reply | None:
+        return self.opening.reply if isinstance(self.opening, Replied) else None
+
+    @property
+    def cut_off(self) -> bool:
+        return self.reply is not None and self.reply.finish == "length"
+
+    @property
+    def text(self) -> str:
+        return self.opening.text if isinstance(self.opening, Prompted) else self.opening.reply.text
+
+    @property
     def calls(self) -> tuple[ToolCall, ...]:
         """A reply that was cut off may hold calls that parse and are still incomplete, so it has none."""
-        opening = self.opening
-        return opening.reply.calls if isinstance(opening, Replied) and opening.reply.finish == "stop" else ()
+        return self.reply.calls if self.reply and self.reply.finish == "stop" else ()
 
     @property
     def unanswered(self) -> list[ToolCall]:
@@ -34,8 +52,8 @@ class Exchange:
     @property
     def size(self) -> int:
         """In characters, which is enough to decide when to condense."""
-        text = self.opening.text if isinstance(self.opening, Prompted) else self.opening.reply.text
-        return len(text) + sum(len(c.arguments) for c in self.calls) + sum(len(r.text) for r in self.results.values())
+        texts = (self.text, *(call.arguments for call in self.calls), *(r.text for r in self.results.values()))
+        return sum(map(len, texts)) + len(self.images) * IMAGE_CHARS
 
 
 @dataclass
@@ -45,6 +63,7 @@ class Thread:
     visible: list[Exchange] = field(default_factory=list)  # what the model still sees
     task: list[Exchange] = field(default_factory=list)  # everything since the latest task was given
     replies: int = 0  # in that task
+    prompts: Counter[str] = field(default_factory=Counter)  # in that task, by purpose
     measured: Measured | None = None
     just_condensed: bool = False
 
@@ -58,24 +77,26 @@ class Thread:
                 self.task[-1].results[step.call_id] = step
                 self.task[-1].rendered = None
             case Condensed():
-                kept_task = [exchange for exchange in self.visible[: step.dropped] if exchange is self.task[0]]
-                self.visible = [*kept_task, *self.visible[step.dropped :]]
+                self.visible = [*filter(self.always_shows, self.visible[: step.dropped]), *self.visible[step.dropped :]]
                 self.summary, self.measured, self.just_condensed = step.summary, None, True
 
     def _open(self, step: Prompted | Replied) -> None:
         if isinstance(step, Replied):
             self.replies += 1
             self.measured, self.just_condensed = step.measured, False
-        elif step.purpose == "task":
-            self.task, self.replies = [], 0
-        if isinstance(step, Prompted) and step.system is not None:
-            self.system = step.system
+        else:
+            if step.purpose == "task":
+                self.task, self.replies, self.prompts = [], 0, Counter()
+            if step.system is not None:
+                self.system = step.system
+            self.prompts[step.purpose] += 1
         exchange = Exchange(step)
         self.visible.append(exchange)
         self.task.append(exchange)
 
-    def prompts(self, purpose: str) -> int:
-        return sum(isinstance(e.opening, Prompted) and e.opening.purpose == purpose for e in self.task)
+    def always_shows(self, exchange: Exchange) -> bool:
+        """Condensing keeps the task, and what the person has added to it."""
+        return exchange is self.task[0] or exchange.purpose == "steer"
 
     def observations(self) -> list[tuple[ToolCall, Observed]]:
         return [(call, e.results[call.id]) for e in self.task for call in e.calls if call.id in e.results]

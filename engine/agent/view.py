@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Callable
+from itertools import zip_longest
 
 from engine.agent.thread import Exchange, Thread
-from engine.events import Prompted
+from engine.events import Observed, Prompted
 from engine.model.messages import Message, ToolCall
 
 ImageUrl = Callable[[str], str | None]  # None for a model that doesn't see
@@ -24,14 +25,12 @@ def messages(thread: Thread, image_url: ImageUrl) -> list[Message]:
     if thread.summary:
         system += "\n\n" + as_data("what happened earlier, in short", thread.summary)
     result: list[Message] = [{"role": "system", "content": system}]
-    for exchange in thread.visible:
+    for exchange, following in zip_longest(thread.visible, thread.visible[1:]):
+        if exchange.cut_off and not (following and following.purpose == "continue"):
+            continue  # it is asked for again, whole
         if exchange.rendered is None:
             exchange.rendered = _render(exchange, image_url)
-        if (
-            isinstance(exchange.opening, Prompted)
-            and exchange.opening.purpose == "task"
-            and result[-1]["role"] == "tool"
-        ):
+        if exchange.purpose == "task" and result[-1]["role"] == "tool":
             # A turn may end on a tool's result, but some providers want the assistant to speak last.
             result.append({"role": "assistant", "content": "Done."})
         result += exchange.rendered
@@ -46,22 +45,26 @@ def _render(exchange: Exchange, image_url: ImageUrl) -> list[Message]:
         return [_from_user(opening.text, opening.images, image_url)]
     reply = opening.reply
     if not exchange.calls:
-        dropped = not reply.text.strip() or (reply.finish == "length" and reply.calls)
-        return [] if dropped else [{"role": "assistant", "content": reply.text}]
+        return [{"role": "assistant", "content": reply.text}] if reply.text.strip() else []
     calls = [_call(call) for call in exchange.calls]
     rendered: list[Message] = [
         {"role": "assistant", "content": reply.text or None, "tool_calls": calls, **reply.opaque}
     ]
     for call in exchange.calls:
-        result = exchange.results.get(call.id)
-        text = (
-            INTERRUPTED if result is None else as_data(call.name, result.text) if result.status == "ok" else result.text
-        )
+        text = _result(call, exchange.results.get(call.id))
         rendered.append({"role": "tool", "tool_call_id": call.id, "content": text})
     # Few providers take an image inside a tool's result.
     if exchange.images:
         rendered.append(_from_user("The images from these results:", exchange.images, image_url))
     return rendered
+
+
+def _result(call: ToolCall, result: Observed | None) -> str:
+    if result is None:
+        return INTERRUPTED
+    if result.status == "error":  # it may quote a command's output or a server's words
+        return "The call failed.\n" + as_data(call.name, result.text)
+    return as_data(call.name, result.text) if result.status == "ok" else result.text
 
 
 def _call(call: ToolCall) -> Message:

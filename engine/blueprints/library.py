@@ -70,7 +70,9 @@ def as_data(blueprint: Blueprint) -> Data:
 def declared(configured: Mapping[str, Blueprint]) -> dict[str, Data]:
     """The shipped blueprints and the config's. One that has a shipped one's name changes only the keys that it sets."""
     data = shipped()
-    return data | {name: merged(data.get(name, {}), as_data(given)) for name, given in configured.items()}
+    for name, given in configured.items():
+        data[valid_name(name)] = merged(data.get(valid_name(name), {}), as_data(given))
+    return data
 
 
 def sync(connection: Connection, configured: Mapping[str, Blueprint]) -> None:
@@ -80,7 +82,7 @@ def sync(connection: Connection, configured: Mapping[str, Blueprint]) -> None:
         if facts.get(connection, f"blueprint:{name}") == digest:
             continue
         facts.put(connection, f"blueprint:{name}", digest)
-        origin = "config" if name in configured else "shipped"
+        origin = "config" if name in map(valid_name, configured) else "shipped"
         current = _find(connection, blueprints.c.name == name)
         if current is None:
             create(connection, name, data, origin)

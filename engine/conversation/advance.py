@@ -16,7 +16,7 @@ from engine.budget.limits import Limit
 from engine.budget.purse import OutOfBudget, Purpose
 from engine.conversation.start_task import StartTask
 from engine.conversation.state import THREAD, ConversationState, Turn
-from engine.events import Event, Heard, Prompted, Transcribed, TurnEnded, TurnStarted, Voice
+from engine.events import Event, Heard, Observed, Prompted, Transcribed, TurnEnded, TurnStarted, Voice
 from engine.model.messages import ModelError, Recording
 from engine.money import micro
 from engine.prompts import instructions
@@ -28,6 +28,8 @@ from engine.store.journal import Journal
 from engine.values import Refusal, shortened
 
 LONGEST_REPORT = 16_000
+OTHERS_WAIT_SECONDS = 120  # how long one person's open question holds up a group
+UNANSWERED = "Not run: the conversation went on without an answer to this."
 
 
 async def advance_conversation(services: Services, journal: Journal[ConversationState]) -> float | None:
@@ -38,8 +40,8 @@ async def advance_conversation(services: Services, journal: Journal[Conversation
             await journal.append(TurnStarted(turn=state.turns + 1, heard=_batch(services, state.waiting)))
         assert state.turn
         async with AsyncExitStack() as closing:
-            if not await _Turn(services, journal, state.turn, closing).take():
-                return min((question.expires_at for question in state.open_questions), default=0.0)
+            if (wake_at := await _Turn(services, journal, state.turn, closing).take()) is not None:
+                return wake_at
     if state.condensed:
         await journal.commit(lambda connection: _checkpoint(connection, journal))
     return None
@@ -72,22 +74,41 @@ class _Turn:
         cap = Limit(scope="turn", account=f"turn:{self._id}:{turn.number}", ceiling=micro(self._settings.cap_usd))
         self._session = services.session(journal, turn.speaker, self._settings, lambda: cap, closing)
 
-    async def take(self) -> bool:
-        """Says whether the turn has ended. Otherwise it waits for a person."""
+    async def take(self) -> float | None:
+        """Ends the turn, or returns until when it waits for a person."""
         state, journal = self._state, self._journal
         if state.open_questions:
             await journal.commit(lambda connection: questions.lapse(connection, self._session.meter.purse))
-        moved_on = any(heard.speaker.person == self._turn.speaker.person for heard in state.waiting)
-        outcome = Done() if state.expired or (state.open_questions and moved_on) else await self._answer()
+        if state.expired or (state.open_questions and self._services.clock() >= self._waits_until()):
+            await journal.commit(self._move_on)
+            return None
+        outcome = await self._answer()
         if isinstance(outcome, Waiting):
-            return False
+            return self._waits_until()
         await journal.commit(lambda connection: self._end(connection, outcome))
-        return True
+        return None
+
+    def _waits_until(self) -> float:
+        state = self._state
+        if any(heard.speaker.person == self._turn.speaker.person for heard in state.waiting):
+            return jobs.AT_ONCE  # they wrote something else instead of answering
+        expires_at = min((question.expires_at for question in state.open_questions), default=jobs.AT_ONCE)
+        asked_at = expires_at - self._services.question_seconds
+        return min(expires_at, asked_at + OTHERS_WAIT_SECONDS) if state.waiting else expires_at
+
+    def _move_on(self, connection: Connection) -> list[Event]:
+        last = self._state.thread.task[-1]
+        unrun = [call for call in last.unanswered if call.id not in last.started]
+        return [
+            *(Observed(thread=THREAD, call_id=call.id, text=UNANSWERED, status="not_run") for call in unrun),
+            *questions.withdraw_all(connection, self._id),
+            TurnEnded(turn=self._turn.number, speaker=self._turn.speaker),
+        ]
 
     async def _answer(self) -> Outcome:
         services, turn, state = self._services, self._turn, self._state
         try:
-            assignment, missing_tools = await services.assign(self._session, THREAD, Purpose("chat"), self._settings)
+            assignment, notes = await services.assign(self._session, THREAD, Purpose("chat"), self._settings)
             for heard in turn.heard:
                 if heard.voice and heard.voice.path not in state.transcripts:
                     await self._transcribe(heard.voice)
@@ -96,7 +117,7 @@ class _Turn:
         except OutOfBudget as error:
             return Blocked(error.reached)
         if not turn.prompted:
-            await self._journal.append(self._prompt(missing_tools))
+            await self._journal.append(self._prompt(notes))
         own = [
             StartTask(services, self._journal.claim, turn.heard[-1], state.sources),
             *(make(self._id, turn.heard[-1]) for make in services.chat_tools),
@@ -115,14 +136,14 @@ class _Turn:
             lambda text: [Transcribed(path=voice.path, text=text)],
         )
 
-    def _prompt(self, missing_tools: Sequence[str]) -> Prompted:
+    def _prompt(self, notes: Sequence[str]) -> Prompted:
         state, speaker = self._state, self._turn.speaker
         today = self._services.periods.today(self._services.clock())
         lines = [
             instructions("chat"),
             instructions("data"),
             f"Today is {today:%A}, {today.isoformat()}.",
-            *missing_tools,
+            *notes,
         ]
         if not speaker.private:
             lines.append("This is a group. Each message begins with its speaker's name.")
@@ -153,7 +174,7 @@ class _Turn:
         ended = TurnEnded(turn=self._turn.number, speaker=self._turn.speaker, state="failed")
         match outcome:
             case Done():
-                files = files_of([self._state.thread]) if self._turn.prompted else ()
+                files = files_of(self._state.threads.values())
                 return [
                     *events,
                     ended.model_copy(update={"state": "answered", "text": self._said(outcome), "files": files}),
@@ -173,15 +194,8 @@ class _Turn:
 
     def _said(self, outcome: Done) -> str:
         """A tool's result is for the model. If one ended the turn, the person gets the words beside the call."""
-        last = self._state.thread.task[-1] if self._turn.prompted else None
-        if (
-            last
-            and last.calls
-            and not isinstance(last.opening, Prompted)
-            and all(c.name != "finish" for c in last.calls)
-        ):
-            return last.opening.reply.text.strip()
-        return outcome.text
+        last = self._state.thread.task[-1]
+        return last.text.strip() if last.calls and all(c.name != "finish" for c in last.calls) else outcome.text
 
     def _ask_for_a_raise(self, connection: Connection, reached: Reached) -> list[Event]:
         """The turn doesn't wait for the answer: an old message answered the next day would surprise its sender."""

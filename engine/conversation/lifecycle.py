@@ -15,11 +15,15 @@ from engine.store import jobs
 def hear(connection: Connection, services: Services, conversation_id: str, heard: Heard) -> None:
     require_short(services, heard.text)
     jobs.create(connection, conversation_id, "conversation", services.process)
-    jobs.append(connection, conversation_id, [heard.model_copy(update={"text": services.mask(heard.text)})])
+    masked = heard.model_copy(update={"text": services.mask(heard.text), "sources": services.masked(heard.sources)})
+    jobs.append(connection, conversation_id, [masked])
 
 
 def stop(connection: Connection, conversation_id: str, by: Requester | None, failure: str = "") -> bool:
-    """Ends the turn under way and drops the messages that wait, if `by` may. Says whether there was anything."""
+    """Ends the turn under way, if it is `by`'s to end, and says whether it did.
+
+    Its speaker's waiting messages are dropped with it. When an admin stops it, everyone's are.
+    """
     job = jobs.find(connection, conversation_id)
     if job is None:
         return False
@@ -27,11 +31,13 @@ def stop(connection: Connection, conversation_id: str, by: Requester | None, fai
     for _, event in jobs.read(connection, conversation_id, job.base_seq):
         state.apply(event)
     pending = [*(state.turn.heard if state.turn else ()), *state.waiting]
-    if not pending or (by and not by.admin and any(heard.speaker.person != by.person for heard in pending)):
+    if not pending or (by and not by.admin and by.person != pending[0].speaker.person):
         return False
     jobs.revoke(connection, conversation_id)
     ledger.settle_job(connection, conversation_id)
     turn = state.turn.number if state.turn else state.turns + 1
-    ended = TurnEnded(turn=turn, speaker=pending[0].speaker, state="stopped", text=failure)
+    ended = TurnEnded(
+        turn=turn, speaker=pending[0].speaker, state="stopped", text=failure, spares_others=not (by and by.admin)
+    )
     jobs.append(connection, conversation_id, [*questions.withdraw_all(connection, conversation_id), ended])
     return True

@@ -52,20 +52,24 @@ class ConversationState(JobState):
                 del self.waiting[: event.heard]
                 self.sources = [*self.sources, *(s for heard in self.turn.heard for s in heard.sources)][-MOST_SOURCES:]
                 self.questions, self.answers, self.allowed_tools = {}, {}, set()
+                for helper in self.threads.keys() - {THREAD}:
+                    del self.threads[helper]
             case events.Transcribed():
                 self.transcripts[event.path] = event.text
             case events.Prompted(purpose="task") if event.thread == THREAD and self.turn:
                 self.turn.prompted = True
                 # One that came while the prompt was being written is not in it.
                 self.reports = [report for report in self.reports if report.run_id not in event.text]
-            case events.Observed(status="final"):
-                self.sources = []
+            case events.Observed(status="final") if event.thread == THREAD:
+                if any(call.id == event.call_id and call.name == "start_task" for call in self.thread.task[-1].calls):
+                    self.sources = []
             case events.Condensed():
                 self.condensed = True
             case events.TurnEnded():
                 self.turns, self.turn = event.turn, None
                 if event.state == "stopped":
-                    self.waiting = []
+                    others = [heard for heard in self.waiting if heard.speaker.person != event.speaker.person]
+                    self.waiting = others if event.spares_others else []
             case Checkpoint():
                 self._restore(event)
 

@@ -51,8 +51,8 @@ class _Run:
             answers = len(state.answers)
             try:
                 result = await self._work()
-            except Refusal as refusal:
-                result = RunEnded(state="failed", reason=str(refusal))
+            except* Refusal as refusals:  # a model or a personal key has gone since the run began
+                result = RunEnded(state="failed", reason=str(refusals.exceptions[0]))
             if isinstance(result, RunEnded):
                 await self._end(result)
             elif blocked := [pause.reached for pause in result if isinstance(pause, Blocked)]:

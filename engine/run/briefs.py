@@ -13,14 +13,14 @@ from engine.sources.source import Source
 PLANNER_READS = 1500  # characters of each source
 
 
-def system(state: RunState, name: str, stage: Stage, today: date, missing_tools: Sequence[str]) -> str:
+def system(state: RunState, name: str, stage: Stage, today: date, notes: Sequence[str]) -> str:
     blueprint = state.blueprint
     criteria = "\n".join(f"- {criterion}" for criterion in blueprint.criteria)
     return _joined(
         instructions(name),
         instructions("data"),
         f"Today is {today:%A}, {today.isoformat()}.",
-        "\n".join(missing_tools),
+        "\n".join(notes),
         blueprint.context,
         stage.context,
         criteria and f"Criteria that the work must meet:\n{criteria}",
@@ -39,9 +39,13 @@ def plan(state: RunState, tools: Sequence[str]) -> str:
 
 
 def execute(state: RunState, node: NodeState) -> str:
+    sent = ", ".join(file.name for file in node.files)
     again = node.attempt > 1 and _joined(
         as_data("your last output, which was rejected", node.output),
         f"The reviewer said: {node.feedback or 'nothing more'}\nFix that, and give the whole output again.",
+        f"These files go out as you sent them, unless you send others; then send all that should go: {sent}."
+        if sent
+        else "",
     )
     return _joined(*sources(state.sources), *_inputs(state, node), _objective(state), _task(node), again or "")
 
@@ -75,7 +79,10 @@ def check(state: RunState) -> str:
 
 
 def correction(text: str) -> str:
-    return f"The person has added this to the objective, and it overrides what it contradicts:\n{text}"
+    return (
+        f"The person has added this to the objective, and it overrides what it contradicts:\n{text}\n\n"
+        "If you had already given your result, give the whole of it again."
+    )
 
 
 def sources(given: Iterable[Source], length: int | None = None) -> list[str]:
@@ -84,7 +91,8 @@ def sources(given: Iterable[Source], length: int | None = None) -> list[str]:
         text = source.text[:length]
         label = f"source {source.name}" + (f", file {source.path}" if source.path else "")
         if source.kind != "image" and not (source.complete and text == source.text):
-            text += f"\n[There is more: the whole of it is in {source.text_path or source.path}]"
+            file = source.text_path or source.path
+            text += f"\n[There is more: the whole of it is in {file}]" if file else "\n[There is more]"
         shown.append(as_data(label, text.strip()))
     return shown
 

@@ -8,10 +8,8 @@ from engine.agent.thread import Thread
 from engine.agent.view import as_data
 from engine.events import Delivery
 from engine.run.state import NodeState, RunState
-from engine.workspaces import Workspaces
 
 MOST_EVIDENCE = 48_000  # characters
-FILE_SAMPLE = 4000
 SHORTEST_SHARE = 300
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _NOT_EVIDENCE = {"think", "tasks", "finish"}
@@ -28,15 +26,20 @@ def files_of(threads: Iterable[Thread]) -> tuple[Delivery, ...]:
     return tuple({file.name: file for file in sent}.values())
 
 
-def tool_results(state: RunState, node: NodeState, room: int) -> list[str]:
-    """Every call of every attempt. Where they don't fit in `room`, the longest are shortened first."""
-    texts = [
-        f"{call.name} {call.arguments}\n{'Result' if result.status != 'error' else 'Error'}: {result.text}"
+def calls(state: RunState, node: NodeState) -> list[str]:
+    """Every call of every attempt, with its result."""
+    return [
+        f"{call.name} {call.arguments}\n{'Error' if result.failed else 'Result'}: {result.text}"
         for thread in threads_of(state, f"execute/{node.node.id}")
         for call, result in thread.observations()
         if call.name not in _NOT_EVIDENCE
     ]
-    kept = texts[-(room // SHORTEST_SHARE) :]
+
+
+def tool_results(state: RunState, node: NodeState, room: int) -> list[str]:
+    """Where the calls don't fit in `room`, the longest are shortened first."""
+    texts = calls(state, node)
+    kept = texts[-max(1, room // SHORTEST_SHARE) :]
     share = _fair_share([len(text) for text in kept], room)
     shown = [
         text if len(text) <= share else f"{text[: share * 3 // 4]}\n[shortened]\n{text[-share // 4 :]}" for text in kept
@@ -46,16 +49,10 @@ def tool_results(state: RunState, node: NodeState, room: int) -> list[str]:
     return [as_data("the worker's tool calls and their results", "\n\n".join(shown))] if shown else []
 
 
-def file_samples(workspaces: Workspaces, files: Iterable[Delivery]) -> list[str]:
-    samples = []
-    for file in files:
-        with workspaces.path(file).open("rb") as opened:
-            head = opened.read(FILE_SAMPLE)
-        text = "(not text)" if b"\0" in head else head.decode(errors="replace")
-        samples.append(
-            as_data(f"the start of the file {file.name}, {workspaces.path(file).stat().st_size:,} bytes", text)
-        )
-    return samples
+def first_change(state: RunState, node: NodeState) -> float | None:
+    """When the node first called a tool that changes things, if it did."""
+    threads = threads_of(state, f"execute/{node.node.id}")
+    return min((step.opening.at for thread in threads for step in thread.task if step.started), default=None)
 
 
 def links(text: str) -> list[str]:

@@ -11,7 +11,7 @@ from engine.events import Gathered, RunStarted
 from engine.run.evidence import links
 from engine.run.state import RunState
 from engine.services import Services
-from engine.sources.intake import add_source, safe_name
+from engine.sources.intake import add_source
 from engine.sources.source import Source
 from engine.store.tables import runs
 from engine.tools.web.fetch import fetch_source
@@ -21,15 +21,16 @@ MOST_LINKS = 5
 MOST_INHERITED = 10
 LONGEST_INLINE_ANSWER = 12_000
 EARLIER = PurePosixPath("sources/earlier")
+ANSWER = EARLIER / "previous-answer.md"
 
 
 async def gather(services: Services, run_id: str, start: RunStarted) -> Gathered:
     sources: list[Source] = []
     fetched, problems = [], []
     if start.conversation_id and not start.allowance:
-        earlier = await services.store.read(lambda connection: _run_before(connection, start))
+        earlier = await services.store.read(lambda connection: _runs_before(connection, start))
         if earlier:
-            sources += await asyncio.to_thread(_inherit, services, run_id, *earlier)
+            sources += await asyncio.to_thread(_inherit, services, run_id, earlier)
     addresses = links(start.objective)[:MOST_LINKS] if start.blueprint.fetch_links else []
     for address, result in zip(
         addresses, await asyncio.gather(*(_read(services, run_id, a) for a in addresses)), strict=True
@@ -40,7 +41,7 @@ async def gather(services: Services, run_id: str, start: RunStarted) -> Gathered
         else:
             sources.append(Source(name=address, text=f"This link could not be read: {result}"))
             problems.append(f"{address}: {result}")
-    return Gathered(sources=tuple(sources), fetched=tuple(fetched), problems=tuple(problems))
+    return Gathered(sources=services.masked(sources), fetched=tuple(fetched), problems=tuple(problems))
 
 
 def copy_sources(sources: Iterable[Source], origin: Path, workspace: Path) -> None:
@@ -58,35 +59,42 @@ async def _read(services: Services, run_id: str, address: str) -> Source | str:
         return str(refusal)
 
 
-def _run_before(connection: Connection, start: RunStarted) -> tuple[str, RunState] | None:
-    answered = select(runs.c.id).filter_by(conversation_id=start.conversation_id, state="succeeded")
-    run_id = connection.scalar(answered.where(runs.c.ended_at <= start.at).order_by(runs.c.ended_at.desc()).limit(1))
-    return (run_id, RunState.load(connection, run_id)) if run_id else None
+def _runs_before(connection: Connection, start: RunStarted) -> dict[str, RunState]:
+    """The conversation's last run, so that "try again" has its files, and the last one that had an answer."""
+    ended = select(runs.c.id).where(runs.c.conversation_id == start.conversation_id, runs.c.ended_at <= start.at)
+    last = ended.order_by(runs.c.ended_at.desc()).limit(1)
+    found = {connection.scalar(query): None for query in (last, last.where(runs.c.state == "succeeded"))}
+    return {run_id: RunState.load(connection, run_id) for run_id in found if run_id}
 
 
-def _inherit(services: Services, run_id: str, earlier_id: str, earlier: RunState) -> list[Source]:
-    """The last answer in this conversation, and by name only the files that it was made from or came with."""
-    assert earlier.answer
-    workspace, origin = services.workspaces.of(run_id), services.workspaces.of(earlier_id)
-    answer, path = earlier.answer.text, str(EARLIER / "previous-answer.md")
-    (workspace / EARLIER).mkdir(parents=True, exist_ok=True)
-    (workspace / path).write_bytes(answer.encode())
-    inherited = [
-        Source(
-            name="the previous answer in this conversation (use it only if the objective refers to it)",
-            text=answer[:LONGEST_INLINE_ANSWER],
-            complete=len(answer) <= LONGEST_INLINE_ANSWER,
-            path=path,
-        )
-    ]
-    used = [origin / name for s in earlier.sources if s.path != path for name in (s.path, s.text_path) if name]
-    files = {safe_name(file.name): services.workspaces.path(file) for file in earlier.files}
-    files |= {file.name: file for file in used if file.name not in files}
+def _inherit(services: Services, run_id: str, earlier: dict[str, RunState]) -> list[Source]:
+    """The last answer, and by name only the files that the earlier runs were given or made."""
+    workspace, inherited = services.workspaces.of(run_id), []
+    files: dict[str, Path] = {}
+    for earlier_id, state in earlier.items():
+        if state.answer and state.end and state.end.state == "succeeded":
+            inherited.append(_previous_answer(workspace, state.answer.text))
+        origin = services.workspaces.of(earlier_id)
+        made = [services.workspaces.path(file) for file in state.files]
+        given = [origin / name for source in state.sources for name in (source.path, source.text_path) if name]
+        for file in (*made, *given):
+            if file.is_file() and file.name != ANSWER.name:
+                files.setdefault(file.name, file)
     for name, file in list(files.items())[:MOST_INHERITED]:
-        if file.is_file() and str(EARLIER / name) != path:
-            _copy(file, workspace / EARLIER / name)
-            inherited.append(Source(name=f"{name}, from the previous run", complete=False, path=str(EARLIER / name)))
+        _copy(file, workspace / EARLIER / name)
+        inherited.append(Source(name=f"{name}, from the previous run", complete=False, path=str(EARLIER / name)))
     return inherited
+
+
+def _previous_answer(workspace: Path, text: str) -> Source:
+    (workspace / EARLIER).mkdir(parents=True, exist_ok=True)
+    (workspace / ANSWER).write_bytes(text.encode())
+    return Source(
+        name="the previous answer in this conversation (use it only if the objective refers to it)",
+        text=text[:LONGEST_INLINE_ANSWER],
+        complete=len(text) <= LONGEST_INLINE_ANSWER,
+        path=str(ANSWER),
+    )
 
 
 def _copy(file: Path, to: Path) -> None:

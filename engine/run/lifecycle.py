@@ -1,5 +1,6 @@
 """Transactions that start, steer, stop and end a run."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -7,9 +8,11 @@ from sqlalchemy import Connection, func, insert, select, update
 
 from engine import questions
 from engine.blueprints import library
+from engine.blueprints.settings import Blueprint
 from engine.budget import ledger
 from engine.budget.limits import Allowance, run_account
 from engine.events import Event, RunEnded, RunReported, RunStarted, Steered
+from engine.money import dollars, micro
 from engine.requester import Requester
 from engine.run import listing
 from engine.run.state import RunState
@@ -46,7 +49,7 @@ def start(connection: Connection, services: Services, order: Order) -> str:
             f"You are at the limit of {limits.max_runs_per_user} unfinished runs. Stop one, or wait for one to end."
         )
     revision = library.usable(library.current(connection, order.blueprint_id))
-    blueprint = revision.blueprint if order.cap_usd is None else revision.blueprint.with_cap(order.cap_usd)
+    blueprint = _capped(revision.blueprint, order)
     for stage in blueprint.stages.values():
         model = services.catalog[stage.model]
         if stage.charge == "personal":
@@ -58,7 +61,7 @@ def start(connection: Connection, services: Services, order: Order) -> str:
         blueprint_name=revision.name,
         revision=revision.number,
         blueprint=blueprint,
-        sources=order.sources,
+        sources=services.masked(order.sources),
         conversation_id=order.conversation_id,
         allowance=order.allowance,
     )
@@ -81,6 +84,18 @@ def start(connection: Connection, services: Services, order: Order) -> str:
     return order.id
 
 
+def _capped(blueprint: Blueprint, order: Order) -> Blueprint:
+    budget = blueprint.budget
+    if order.cap_usd is None:
+        return blueprint
+    if not 0 < order.cap_usd <= 1e9:
+        raise Refusal("A cap is an amount in dollars above zero, such as 0.50.")
+    free_up_to = math.inf if budget.admin_above_usd is None else max(budget.admin_above_usd, budget.cap_usd)
+    if order.cap_usd > free_up_to and not order.requester.admin:
+        raise Refusal(f"Only an admin can set a cap above {dollars(micro(free_up_to))}.")
+    return blueprint.with_cap(order.cap_usd)
+
+
 def require_short(services: Services, text: str) -> None:
     if len(text) > (most := services.settings.limits.max_text_chars):
         raise Refusal(f"That is {len(text):,} characters, and the limit is {most:,}. Shorten it, or send it as a file.")
@@ -88,12 +103,14 @@ def require_short(services: Services, text: str) -> None:
 
 def steer(connection: Connection, services: Services, run_id: str, text: str, by: Requester) -> None:
     require_short(services, text)
-    _controlled(connection, run_id, by, "steer")
+    if not text.strip():
+        raise Refusal("Say what the run should do differently.")
+    run_id = _controlled(connection, run_id, by, "steer")
     jobs.append(connection, run_id, [Steered(text=services.mask(text), by=by.label)])
 
 
 def stop(connection: Connection, run_id: str, by: Requester) -> None:
-    _controlled(connection, run_id, by, "stop")
+    run_id = _controlled(connection, run_id, by, "stop")
     abort(connection, run_id, RunEnded(state="stopped", reason=f"{by.label} stopped it."))
 
 
@@ -110,13 +127,17 @@ def end(connection: Connection, run_id: str, state: RunState, ended: RunEnded) -
     """Returns the events that the caller must append in this transaction."""
     connection.execute(update(runs).filter_by(id=run_id).values(state=ended.state, ended_at=ended.at))
     if conversation_id := state.start.conversation_id:
-        succeeded = ended.state == "succeeded" and state.answer
-        outcome = state.answer.text if state.answer and succeeded else f"The run {ended.state}. {ended.reason}"
+        report = RunReported(run_id=run_id, objective=state.start.objective, outcome=_outcome(state, ended))
         jobs.create(connection, conversation_id, "conversation", jobs.find(connection, run_id).owner)
-        jobs.append(
-            connection, conversation_id, [RunReported(run_id=run_id, objective=state.start.objective, outcome=outcome)]
-        )
+        jobs.append(connection, conversation_id, [report])
     return [*questions.withdraw_all(connection, run_id), ended]
+
+
+def _outcome(state: RunState, ended: RunEnded) -> str:
+    if ended.state != "succeeded" or not state.answer:
+        return f"The run {ended.state}. {ended.reason}"
+    missing = "; ".join(node.node.title for node in state.unverified)
+    return state.answer.text + (missing and f"\n\nLeft out as unverified: {missing}")
 
 
 def set_state(connection: Connection, run_id: str, state: Literal["queued", "running", "waiting"]) -> list[Event]:
@@ -124,9 +145,11 @@ def set_state(connection: Connection, run_id: str, state: Literal["queued", "run
     return []
 
 
-def _controlled(connection: Connection, run_id: str, by: Requester, verb: str) -> None:
+def _controlled(connection: Connection, run_id: str, by: Requester, verb: str) -> str:
+    """The run's id as it is stored, however it was typed."""
     run = listing.get(connection, run_id)
     if not by.admin and by.person != run.person:
         raise Refusal(f"Only the person who started this run, or an admin, can {verb} it.")
     if run.ended_at:
         raise Refusal("That run has already ended.")
+    return run.id

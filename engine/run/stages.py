@@ -10,7 +10,7 @@ from engine.agent.session import Session
 from engine.agent.structured import Expectation
 from engine.budget.purse import Purpose
 from engine.events import Checked, Composed, NodeAbandoned, NodeExecuted, NodeJudged, NodeStarted, Planned, Prompted
-from engine.run import briefs, evidence
+from engine.run import briefs, evidence, samples
 from engine.run.plan import Plan, Verdict
 from engine.run.state import NodeState, RunState
 from engine.services import Services
@@ -28,9 +28,8 @@ class Stages:
         state, toolbox = self._state, self._services.toolbox
         most, execute = state.blueprint.max_concurrent_nodes, state.blueprint.execute
         unsupported = toolbox.unsupported(execute, self._services.catalog[execute.model])
-        tools = [
-            name for name in toolbox.names(execute) if name not in unsupported and not await toolbox.unavailable(name)
-        ]
+        offered = [] if execute.tool_choice == "none" else toolbox.names(execute)
+        tools = [name for name in offered if name not in unsupported and not await toolbox.unavailable(name)]
         expects = Expectation("submit_plan", "Submit the plan.", Plan, "plan", lambda plan: plan.fault(most))
         outcome = await self._work(
             "plan", Purpose("plan"), lambda: briefs.plan(state, tools), self._images(), expects=expects
@@ -57,16 +56,14 @@ class Stages:
         return None
 
     async def verify(self, node: NodeState) -> Pause | None:
-        state, name = self._state, node.node.id
-        samples = (
-            await asyncio.to_thread(evidence.file_samples, self._services.workspaces, node.files) if node.files else []
-        )
-        room = min(evidence.MOST_EVIDENCE, self._services.catalog[state.blueprint.verify.model].context_tokens)
+        state, services, name = self._state, self._services, node.node.id
+        room = min(evidence.MOST_EVIDENCE, services.catalog[state.blueprint.verify.model].context_tokens)
+        files = await self._file_samples(node)
         pictures = [file.path for file in node.files if file.path.lower().endswith(evidence.IMAGE_SUFFIXES)]
         verdict = self._check_citations(node.output) or await self._judge(
             f"verify/{name}/{node.attempt}",
             Purpose("verify", name),
-            lambda: briefs.verify(state, node, [*evidence.tool_results(state, node, room), *samples]),
+            lambda: briefs.verify(state, node, [*evidence.tool_results(state, node, room), *files]),
             (*self._images(), *pictures[:4]),
         )
         match verdict:
@@ -97,6 +94,16 @@ class Stages:
         await self._journal.append(Checked(verdict=verdict))
         return None
 
+    async def _file_samples(self, node: NodeState) -> list[str]:
+        workspaces, found = self._services.workspaces, []
+        if node.files:
+            found += await asyncio.to_thread(samples.of_sent, workspaces, node.files)
+        if (since := evidence.first_change(self._state, node)) is not None:
+            sent, workspace = {file.name for file in node.files}, self._session.workspace
+            mentioned = "\n".join([node.output, *evidence.calls(self._state, node)])
+            found += await asyncio.to_thread(samples.of_written, workspace, since, sent, mentioned, self._services.mask)
+        return found
+
     def _check_citations(self, text: str) -> Verdict | None:
         if self._state.blueprint.check_citations and (unread := evidence.unfetched(text, self._state.fetched)):
             feedback = f"These addresses are cited but were never fetched in this run: {', '.join(unread[:10])}"
@@ -119,11 +126,11 @@ class Stages:
     ) -> Outcome:
         state, services = self._state, self._services
         stage = state.blueprint.stages["verify" if purpose.stage == "check" else purpose.stage]
-        assignment, missing_tools = await services.assign(
+        assignment, notes = await services.assign(
             self._session, thread, purpose, stage, corrections=self._corrections, **details
         )
         if not state.threads[thread].task:
-            system = briefs.system(state, purpose.stage, stage, services.periods.today(services.clock()), missing_tools)
+            system = briefs.system(state, purpose.stage, stage, services.periods.today(services.clock()), notes)
             await self._journal.append(Prompted(thread=thread, system=system, text=brief(), images=tuple(images)))
         return await Agent(self._session, assignment).run()
 

@@ -70,6 +70,7 @@ class LocalRunner:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        self._services.traffic.closing = False
 
     def is_working_on(self, job_id: str) -> bool:
         return job_id in self._work
@@ -92,7 +93,7 @@ class LocalRunner:
 
         due, next_due = await self._store.read(look)
         self._next_look = min(now + SWEEP_SECONDS, next_due or float("inf"))
-        mine = {owner for owner in {job.owner for job in due} if self._may_take(owner)}
+        mine = {owner for owner in {job.owner for job in due} if self._may_take(owner, self._adopts)}
         for job in due:
             if job.id not in self._work:
                 if job.owner in mine:
@@ -103,8 +104,8 @@ class LocalRunner:
             ):
                 self._wake(job.id)
 
-    def _may_take(self, owner: str | None) -> bool:
-        return owner == self._presence.id or (self._adopts and not (owner and self._presence.is_alive(owner)))
+    def _may_take(self, owner: str | None, adopts: bool) -> bool:
+        return owner == self._presence.id or (adopts and not (owner and self._presence.is_alive(owner)))
 
     async def _drive(self, job_id: str, work: _Work) -> None:
         try:
@@ -122,7 +123,9 @@ class LocalRunner:
 
     def _claim(self, connection: Connection, job_id: str) -> tuple[Claim, list[tuple[int, Event]]] | None:
         job = jobs.find(connection, job_id)
-        if job.wake_at is None or job.wake_at > self._services.clock() or not self._may_take(job.owner):
+        # A conversation outlives its process, and goes on in whichever one is spoken to next.
+        adopts = self._adopts or job.kind == "conversation"
+        if job.wake_at is None or job.wake_at > self._services.clock() or not self._may_take(job.owner, adopts):
             return None
         claim = jobs.claim(connection, job, self._presence.id)
         past = jobs.read(connection, job_id, claim.base_seq)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from engine.agent.outcomes import Pause
-from engine.tools.base import NoOptions, Result, Tool, ToolContext, ToolError
+from engine.tools.base import Result, Tool, ToolContext, ToolError
 
 
 class Paused(Exception):
@@ -26,9 +26,6 @@ class Think(Tool[Thought]):
     arguments = Thought
     read_only = True
 
-    def __init__(self, options: NoOptions) -> None:
-        pass
-
     async def run(self, arguments: Thought, context: ToolContext) -> Result:
         return Result("Noted.")
 
@@ -48,9 +45,6 @@ class Tasks(Tool[TaskList]):
     arguments = TaskList
     read_only = True
 
-    def __init__(self, options: NoOptions) -> None:
-        pass
-
     async def run(self, arguments: TaskList, context: ToolContext) -> Result:
         left = [task for task in arguments.tasks if task.state != "done"]
         lines = [f"{len(arguments.tasks) - len(left)} of {len(arguments.tasks)} done."]
@@ -66,9 +60,6 @@ class Finish(Tool[FinalOutput]):
     description = "End your work with its result."
     arguments = FinalOutput
     repeatable = True
-
-    def __init__(self, options: NoOptions) -> None:
-        pass
 
     def risky(self, arguments: FinalOutput, context: ToolContext) -> bool:
         return False
@@ -89,9 +80,6 @@ class AskUser(Tool[Query]):
     description = "Ask the person something that you can't go on without. Offer options where you can."
     arguments = Query
     read_only = True
-
-    def __init__(self, options: NoOptions) -> None:
-        pass
 
     async def run(self, arguments: Query, context: ToolContext) -> Result:
         raise ToolError("Nobody can be asked from here.")

@@ -1,5 +1,6 @@
 """Which tools exist, which a stage gets, and what stands in their way."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib.metadata import entry_points
@@ -51,8 +52,13 @@ _BUILT_IN = (
     *(WebFetch, WebSearch, Browser),
 )
 # Outside EXECUTE and the chat a tool must be read-only, apart from these exceptions either way.
-_ALSO_FITS = {"compose": {"send_file"}}
-_DOES_NOT_FIT = {"verify": {"ask_user"}, "compose": {"ask_user", "web_search", "web_fetch"}}
+_UNRESTRICTED = ("execute", "chat")
+_ALSO_FITS = {"plan": {"table"}, "verify": {"table"}}  # there it saves nothing
+_DOES_NOT_FIT = {
+    "plan": {"send_file"},
+    "verify": {"send_file", "ask_user"},
+    "compose": {"ask_user", "web_search", "web_fetch"},
+}
 
 
 class Toolbox:
@@ -132,11 +138,11 @@ class Toolbox:
                 except ToolError as error:
                     missing.append(str(error))
                 else:
-                    tools += [tool for tool in listed if tool.read_only or kind in ("execute", "chat")]
+                    tools += [tool for tool in listed if tool.read_only or kind in _UNRESTRICTED]
+            elif tool := built.get((kind, name)) or self._build(kind, name, stage):
+                tools.append(built.setdefault((kind, name), tool))
             else:
-                if (kind, name) not in built:
-                    built[kind, name] = self._build(name, stage)
-                tools.append(built[kind, name])
+                missing.append(f"{name} could not be set up.")
         return tools, missing
 
     def delegate_depth(self, stage: Stage) -> int:
@@ -144,18 +150,27 @@ class Toolbox:
             return 0
         return DelegateOptions.model_validate(stage.tool_options.get(Delegate.name, {})).max_depth
 
-    def _build(self, name: str, stage: Stage) -> Tool[Any]:
+    def _build(self, kind: str, name: str, stage: Stage) -> Tool[Any] | None:
         build: Callable[..., Tool[Any]] = self.classes[name]
-        options = self.classes[name].Options.model_validate(stage.tool_options.get(name, {}))
+        given = stage.tool_options.get(name, {})
+        if name == Table.name and kind not in _UNRESTRICTED:
+            given = {**given, "save": False}
         needs: dict[str, Any] = {
             Shell.name: self.sandbox,
             Editor.name: "PLAN.md" if _writes_only_the_plan(stage) else None,
             **dict.fromkeys((WebFetch.name, WebSearch.name, Browser.name), self._settings.internet),
         }
-        return build(options, needs[name]) if name in needs else build(options)
+        try:
+            options = self.classes[name].Options.model_validate(given)
+            if name in needs:
+                return build(options, needs[name])
+            return build(options) if inspect.signature(build).parameters else build()
+        except Exception:
+            log.exception("a tool can't be set up", tool=name)
+            return None
 
     def _objection(self, kind: str, stage: Stage, name: str) -> str | None:
-        free = kind in ("execute", "chat")
+        free = kind in _UNRESTRICTED
         if name.startswith(MCP):
             server = self._settings.mcp.get(name.removeprefix(MCP))
             if server is None:
@@ -168,6 +183,8 @@ class Toolbox:
         if name not in self.classes:
             known = [*self.classes, *SETS, *(MCP + server for server in self._settings.mcp)]
             return f"There is no tool named {name}.{did_you_mean(name, known)}"
+        if name == Table.name and not free and stage.tool_options.get(name, {}).get("save"):
+            return f"{name} can't save files in the {kind} stage."
         plans = kind == "plan" and name == Editor.name and _writes_only_the_plan(stage)
         fits = self.classes[name].read_only or plans or name in _ALSO_FITS.get(kind, ())
         return (

@@ -1,0 +1,73 @@
+"""The beginnings of a node's files, for its reviewer."""
+
+import os
+from collections import deque
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from engine.agent.view import as_data
+from engine.events import Delivery
+from engine.secrets import Masker
+from engine.tools.base import ToolError
+from engine.tools.workspace import SOURCES, Entry, list_folder, open_file
+from engine.workspaces import OUTPUTS, Workspaces
+
+SAMPLE_CHARS = 4000
+SAMPLED_BYTES = 64_000  # far more than is shown, so that no secret is cut in two before it is masked
+MOST_SAMPLES = 6  # of each kind; further files are only named
+MOST_NAMED = 40
+MOST_ENTRIES = 5000
+CLOCK_TICK = 0.05  # a file's time comes from a coarser clock than an event's
+_NOT_WORK = {"__pycache__", "node_modules"}
+
+
+def of_sent(workspaces: Workspaces, files: Iterable[Delivery]) -> list[str]:
+    samples = []
+    for index, file in enumerate(files):
+        with workspaces.path(file).open("rb") as opened:
+            samples.append(_sample(f"the sent file {file.name}", opened, Masker(), shown=index < MOST_SAMPLES))
+    return samples
+
+
+def of_written(workspace: Path, since: float, sent: Container[str], mentioned: str, mask: Masker) -> list[str]:
+    """Files that changed after `since` and were not sent. Nodes share a folder, so those `mentioned` come first."""
+    changed = []
+    for entry in islice(_walk(workspace), MOST_ENTRIES):
+        with suppress(OSError):
+            fresh = entry.kind == "file" and (workspace / entry.name).lstat().st_mtime >= since - CLOCK_TICK
+            if fresh and PurePosixPath(entry.name).name not in sent:
+                changed.append(entry.name)
+    changed.sort(key=lambda name: PurePosixPath(name).name not in mentioned)
+
+    samples = []
+    for index, name in enumerate(changed[:MOST_NAMED]):
+        whose = "" if PurePosixPath(name).name in mentioned else ", perhaps by another node"
+        label = mask(f"the file {name.encode(errors='replace').decode()} (written but not sent{whose})")
+        with suppress(ToolError), open_file(workspace, name) as opened:
+            samples.append(_sample(label, opened, mask, shown=index < MOST_SAMPLES))
+    return samples
+
+
+def _walk(workspace: Path) -> Iterator[Entry]:
+    """The shallowest first. It follows no link."""
+    folders = deque(["."])
+    while folders:
+        with suppress(ToolError):
+            for entry in list_folder(workspace, folders.popleft()):
+                name = PurePosixPath(entry.name).name
+                if entry.name in (SOURCES, OUTPUTS) or name in _NOT_WORK or name.startswith("."):
+                    continue
+                if entry.kind == "folder":
+                    folders.append(entry.name)
+                yield entry
+
+
+def _sample(label: str, file: BinaryIO, mask: Masker, *, shown: bool) -> str:
+    head = file.read(SAMPLED_BYTES if shown else 0)
+    text = "(not text)" if b"\0" in head else mask(head.decode(errors="replace"))
+    if len(text) > SAMPLE_CHARS:
+        text = f"{text[:SAMPLE_CHARS]}\n[The rest is not shown]"
+    return as_data(f"{label}, {os.fstat(file.fileno()).st_size:,} bytes", text if shown else "(not shown)")
