@@ -41,6 +41,8 @@ def whole_cents(amount: int) -> int:
 
 def dollars(amount: int) -> str:
     """For people: cents, or more places where cents would hide the amount."""
+    if amount < 0:
+        return f"-{dollars(-amount)}"
     if amount % CENT and amount < 10 * CENT:
         return f"${max(amount, 100) / DOLLAR:.4f}".rstrip("0").ljust(5, "0")
     return f"${amount / DOLLAR:,.2f}"

@@ -35,15 +35,29 @@ class Masker:
             text = text.replace(form, MASK)
         return text
 
+    def unfinished(self, text: str) -> str:
+        """For text that is still being written: also leaves off an end that may be the start of a secret."""
+        text = self(text)
+        end = len(text)
+        for form in self._forms:
+            start = text.find(form[:SHORTEST_SECRET], max(0, len(text) - len(form)))
+            while start >= 0 and not form.startswith(text[start:]):
+                start = text.find(form[:SHORTEST_SECRET], start + 1)
+            end = min(end, start) if start >= 0 else end
+        return text[:end]
+
     def finds(self, data: bytes) -> bool:
-        return any(form.encode() in data for form in self._forms)
+        return any(form.encode(errors="replace") in data for form in self._forms)
 
 
 def _spellings(secret: str) -> set[str]:
-    raw = secret.encode()
-    # The last characters of base64 depend on what follows, such as the newline that `echo` adds.
-    encoded = base64.b64encode(raw).decode()[: len(raw) * 4 // 3]
-    return {secret, quote(secret, safe=""), json.dumps(secret)[1:-1], encoded, raw.hex()}
+    raw = secret.encode(errors="replace")
+    # Base64 has three alignments, and the characters at each end depend on the neighbours, as in "user:secret\n".
+    encoded = {
+        base64.b64encode(bytes(before) + raw).decode()[-(-before * 4 // 3) : (before + len(raw)) * 4 // 3]
+        for before in range(3)
+    }
+    return {secret, quote(raw, safe=""), json.dumps(secret)[1:-1], *encoded, raw.hex()}
 
 
 class PersonalKeys:
@@ -53,6 +67,10 @@ class PersonalKeys:
         self._key_file = key_file
 
     def put(self, connection: Connection, person: str, model: str, api_key: str) -> None:
+        api_key = api_key.strip()
+        # An empty key would leave the call to the installation's own.
+        if not (api_key and api_key.isascii() and api_key.isprintable()):
+            raise Refusal("That is not an API key: it is empty, or holds a character that no key has.")
         self.remove(connection, person, model)
         sealed = self._cipher().encrypt(api_key.encode())
         connection.execute(insert(personal_keys).values(person=person, model=model, sealed=sealed))
@@ -81,8 +99,15 @@ class PersonalKeys:
 
         with FileLock(f"{self._key_file}.lock"):
             if not self._key_file.exists():
-                with os.fdopen(os.open(self._key_file, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                # Renamed once it is whole, so that a crash can't leave an empty key.
+                draft = self._key_file.with_suffix(".new")
+                with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
                     file.write(Fernet.generate_key())
                     file.flush()
                     os.fsync(file.fileno())
-            return Fernet(self._key_file.read_bytes())
+                draft.replace(self._key_file)
+            try:
+                return Fernet(self._key_file.read_bytes())
+            except ValueError:
+                advice = "restore it from a backup, or delete it and set the personal keys again"
+                raise Refusal(f"The file {self._key_file.name} in Purser's data folder is damaged; {advice}.") from None
