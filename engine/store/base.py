@@ -7,8 +7,11 @@ from contextlib import contextmanager
 from enum import Enum, auto
 from typing import Any, Protocol, TypeVar
 
+import structlog
 from sqlalchemy import Connection, Table
 from sqlalchemy.dialects import sqlite
+
+log = structlog.get_logger()
 
 T = TypeVar("T")
 
@@ -53,7 +56,10 @@ class Signals:
     def fire(self, signals: Iterable[Signal]) -> None:
         for topic, key in dict.fromkeys(signals):
             for listener in (*self._listeners.get((topic, None), ()), *self._listeners.get((topic, key), ())):
-                listener(key)
+                try:
+                    listener(key)
+                except Exception:  # the others must still hear of it
+                    log.exception("a listener failed", topic=topic.name)
 
 
 class Store(Protocol):
@@ -62,7 +68,8 @@ class Store(Protocol):
     async def write(self, work: Callable[[Connection], T]) -> T:
         """Runs `work` as if alone, and returns once it is on disk. Cancelling the caller doesn't undo it."""
 
-    async def read(self, work: Callable[[Connection], T]) -> T: ...
+    async def read(self, work: Callable[[Connection], T]) -> T:
+        """Runs `work` on the data as it stood at one moment. It can't write."""
 
     async def close(self) -> None: ...
 

@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 
 from filelock import FileLock
 from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import DatabaseError
 from sqlalchemy.ext.asyncio import create_async_engine
 
@@ -31,7 +32,7 @@ class _Write:
     work: Callable[[Connection], Any]
     future: asyncio.Future[Any]
     result: Any = None
-    error: Exception | None = None
+    error: BaseException | None = None
     signals: list[Signal] = field(default_factory=list)
 
 
@@ -41,6 +42,8 @@ class SqliteStore:
         self._loop = asyncio.get_running_loop()
         self._waiting: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._closed = False
+        self._version_at_start: int | None = None
+        self._reading: set[asyncio.Task[Any]] = set()
         # The drivers' own transaction handling is off; ours is explicit.
         options = {"timeout": BUSY_SECONDS, "isolation_level": None}
         self._writes = create_engine(
@@ -57,6 +60,8 @@ class SqliteStore:
         event.listen(self._writes, "connect", _make_durable)
         # A transaction that read first would fail at once, not wait, if another process wrote meanwhile.
         event.listen(self._writes, "begin", lambda connection: _driver(connection).execute("BEGIN IMMEDIATE"))
+        event.listen(self._reads.sync_engine, "connect", _make_read_only)
+        event.listen(self._reads.sync_engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
         self._writer = threading.Thread(target=self._write_until_closed, name="sqlite-writer", daemon=True)
 
     @classmethod
@@ -65,10 +70,9 @@ class SqliteStore:
             raise Refusal(f"Purser needs SQLite 3.35 or later; this Python has {sqlite3.sqlite_version}.")
         store = cls(path)
         try:
-            with FileLock(f"{path}.lock"), store._writes.begin() as connection:
-                migrate(connection)
-        except DatabaseError as error:
-            raise Refusal(f"Can't open the database {path}: {error.orig}.") from None
+            await asyncio.to_thread(store._prepare, path)
+        except (DatabaseError, sqlite3.DatabaseError) as error:
+            raise Refusal(f"Can't open the database {path}: {getattr(error, 'orig', error)}.") from None
         store._writer.start()
         return store
 
@@ -80,24 +84,40 @@ class SqliteStore:
         return await future
 
     async def read(self, work: Callable[[Connection], T]) -> T:
+        if self._closed:
+            raise RuntimeError("the store is closed")
+
         async def whole() -> T:
             async with self._reads.connect() as connection:
                 return await connection.run_sync(work)
 
+        self._reading.add(task := asyncio.create_task(whole()))
+        task.add_done_callback(self._reading.discard)
         # Cancelling a query halfway would cost the pool its connection.
-        return await asyncio.shield(whole())
+        return await asyncio.shield(task)
 
     async def close(self) -> None:
         self._closed = True
         self._waiting.put(None)
         await asyncio.to_thread(self._writer.join)
-        while self._reads.pool.checkedout():  # type: ignore[attr-defined]  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
+        await asyncio.gather(*self._reading, return_exceptions=True)
         await self._reads.dispose()
 
+    def _prepare(self, path: Path) -> None:
+        try:
+            with FileLock(f"{path}.lock"):
+                if not path.exists():
+                    path.touch(mode=0o600)  # it holds people's conversations, and the folder may be open to others
+                with self._writes.begin() as connection:
+                    migrate(connection)
+                    self._version_at_start = _data_version(connection)
+        except BaseException:
+            self._writes.dispose()
+            raise
+
     def _write_until_closed(self) -> None:
-        with self._writes.connect() as connection:
-            seen = _data_version(connection)
+        with self._writes.connect() as connection:  # the pool's only one, which `_prepare` used
+            seen = self._version_at_start
             while (batch := self._next_batch()) is not None:
                 if batch:
                     _commit(connection, batch)
@@ -124,11 +144,11 @@ class SqliteStore:
         for write in batch:
             if write.future.cancelled():
                 continue
-            if write.error:
+            if write.error is not None:
                 write.future.set_exception(write.error)
             else:
                 write.future.set_result(write.result)
-        self.signals.fire(signal for write in batch if not write.error for signal in write.signals)
+        self.signals.fire(signal for write in batch if write.error is None for signal in write.signals)
 
 
 def _commit(connection: Connection, batch: list[_Write]) -> None:
@@ -140,8 +160,8 @@ def _commit(connection: Connection, batch: list[_Write]) -> None:
                 driver.execute("SAVEPOINT one_write")
                 try:
                     write.result = write.work(connection)
-                except Exception as error:
-                    write.error = error
+                except BaseException as error:  # whatever it is, this thread has to live
+                    write.error = _deliverable(error)
                     driver.execute("ROLLBACK TO one_write")
                 driver.execute("RELEASE one_write")
     except Exception as error:  # a full disk, say: nothing in the batch is stored
@@ -149,6 +169,15 @@ def _commit(connection: Connection, batch: list[_Write]) -> None:
             write.error = write.error or error
         if driver.in_transaction:
             driver.rollback()
+
+
+def _deliverable(error: BaseException) -> BaseException:
+    """A future refuses StopIteration, which a bare `next` can raise."""
+    if not isinstance(error, StopIteration):
+        return error
+    wrapped = RuntimeError("a transaction raised StopIteration")
+    wrapped.__cause__ = error
+    return wrapped
 
 
 def _driver(connection: Connection) -> sqlite3.Connection:
@@ -161,6 +190,10 @@ def _data_version(connection: Connection) -> int | None:
         return int(_driver(connection).execute("PRAGMA data_version").fetchone()[0])
     except sqlite3.Error:
         return None
+
+
+def _make_read_only(driver: DBAPIConnection, _: object) -> None:
+    driver.cursor().execute("PRAGMA query_only = ON")
 
 
 def _make_durable(driver: sqlite3.Connection, _: object) -> None:

@@ -76,7 +76,7 @@ accounts = Table(
     "accounts",
     metadata,
     Column("key", Text, primary_key=True),
-    _required("ceiling", BigInteger, 0),  # as configured when it was last used; 0 where there is none
+    _required("ceiling", BigInteger, 0),  # as configured when it was opened; 0 where there is none
     _required("raised", BigInteger, 0),
     _required("settled", BigInteger, 0),
     _required("held", BigInteger, 0),
