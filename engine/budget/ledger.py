@@ -85,8 +85,8 @@ def reserve(
         verdict = _judge(connection, call, limits, ahead)
 
     if line:
-        mine = waiters.c.call_id == call.id
-        connection.execute(delete(waiters).where(waiters.c.account.in_(keys), mine | (waiters.c.deadline <= now)))
+        # In every account: a call that has waited past midnight has left yesterday's.
+        connection.execute(delete(waiters).where((waiters.c.call_id == call.id) | (waiters.c.deadline <= now)))
     if isinstance(verdict, InLine):
         place = {"call_id": call.id, "job_id": call.job_id, "amount": call.reserved, "since": call.since}
         deadline = now + PLACE_KEPT_SECONDS

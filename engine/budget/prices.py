@@ -16,6 +16,12 @@ from engine.money import DOLLAR
 
 Entry = Mapping[str, Any]  # one model in litellm's table
 
+_FOLLOWS = {
+    "cache_read_input_token_cost": "input_cost_per_token",
+    "cache_creation_input_token_cost": "input_cost_per_token",
+    "output_cost_per_reasoning_token": "output_cost_per_token",
+}
+
 
 @dataclass(frozen=True)
 class Rates:
@@ -89,16 +95,25 @@ def listed_price(entry: Entry) -> Price | None:
         entry = {**entry, **{key: max(value, entry.get(key, 0)) for key, value in change.items() if "cost" in key}}
     if ranges := entry.get("tiered_pricing"):
         tiers = [_rates(tier, int(tier["range"][0])) for tier in ranges if "range" in tier]
+        tiers.sort(key=lambda rates: rates.above)
     else:
         thresholds = {int(found[1]) for key in entry if (found := re.search(r"_above_(\d+)k_tokens$", key))}
         tiers = [_rates(entry, 0)]
         for thousands in sorted(thresholds):
-            suffix = f"_above_{thousands}k_tokens"
-            entry = {**entry, **{key.removesuffix(suffix): entry[key] for key in entry if key.endswith(suffix)}}
+            entry = _above(entry, f"_above_{thousands}k_tokens")
             tiers.append(_rates(entry, thousands * 1000))
     if not tiers or not all(rates.input > 0 and rates.output > 0 for rates in tiers):
         return None
     return Price(tuple(tiers), math.ceil(_scaled(entry.get("input_cost_per_request"))))
+
+
+def _above(entry: Entry, suffix: str) -> Entry:
+    """The entry as it stands past a threshold. A rate with no figure there rises with the one that it belongs to."""
+    risen = dict(entry)
+    for key, leader in _FOLLOWS.items():
+        if entry.get(key) and entry.get(leader) and entry.get(leader + suffix):
+            risen[key] = Decimal(str(entry[key])) * _scaled(entry[leader + suffix]) / _scaled(entry[leader])
+    return risen | {key.removesuffix(suffix): entry[key] for key in entry if key.endswith(suffix)}
 
 
 def _rates(entry: Entry, above: int) -> Rates:

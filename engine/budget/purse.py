@@ -98,8 +98,6 @@ class Purse:
             since=self.clock(),
             seconds=seconds + DEADLINE_MARGIN_SECONDS,
         )
-        if self.traffic.closing:
-            await asyncio.Event().wait()  # until the shutdown cancels this job
         try:
             limits = await self._hold(call)
         except asyncio.CancelledError:
@@ -111,13 +109,13 @@ class Purse:
             yield bill
         except asyncio.CancelledError:
             with suppress(jobs.Fenced):
-                await self.journal.commit(lambda connection: self._settle(connection, call, limits, bill))
+                await self._close(call, limits, bill)
             raise
         except Exception:
-            await self.journal.commit(lambda connection: self._settle(connection, call, limits, bill))
+            await self._close(call, limits, bill)
             raise
         else:
-            await self.journal.commit(lambda connection: self._settle(connection, call, limits, bill))
+            await self._close(call, limits, bill)
         finally:
             self.traffic.open -= 1
             self.traffic.changed.set()
@@ -133,8 +131,14 @@ class Purse:
         with ExitStack() as listeners:
             listeners.enter_context(store.signals.listening(Topic.ELSEWHERE, lambda _: moved.set()))
             while True:
+                if self.traffic.closing:
+                    # A call begun now would be paid for and then cut off.
+                    await store.write(lambda connection: ledger.cancel(connection, call.id))
+                    await asyncio.Event().wait()  # until the shutdown cancels this job
                 limits, verdict = await store.write(attempt)
                 if isinstance(verdict, Held):
+                    if self.traffic.closing:
+                        continue
                     return limits
                 if isinstance(verdict, Reached):
                     raise OutOfBudget(verdict)
@@ -145,11 +149,33 @@ class Purse:
                     listeners.enter_context(store.signals.listening(Topic.ACCOUNT, lambda _: moved.set(), account))
                     watched.add(account)
 
+    async def _close(self, call: Call, limits: list[Limit], bill: Bill) -> None:
+        """Settles the call and commits its result. Being cancelled meanwhile would lose both, so that has to wait."""
+
+        async def commit() -> None:
+            if bill.cost is not None and bill.cost > call.reserved:
+                log.error("usage above the reservation", model=call.model, reserved=call.reserved, cost=bill.cost)
+            try:
+                await self.journal.commit(lambda connection: self._settle(connection, call, limits, bill))
+            except Exception:
+                # The result was refused, after a Stop for instance, but the money is spent all the same.
+                await self.journal.store.write(
+                    lambda connection: ledger.settle(connection, call.id, bill.cost, bill.usage)
+                )
+                raise
+
+        committing = asyncio.create_task(commit())
+        try:
+            await asyncio.shield(committing)
+        except asyncio.CancelledError:
+            with suppress(jobs.Fenced):
+                await asyncio.shield(committing)
+            raise
+
     def _settle(self, connection: Connection, call: Call, limits: list[Limit], bill: Bill) -> list[Event]:
         ledger.settle(connection, call.id, bill.cost, bill.usage)
         events = list(bill.events)
         if bill.cost is not None and bill.cost > call.reserved:
-            log.error("usage above the reservation", model=call.model, reserved=call.reserved, cost=bill.cost)
             events.append(Overrun(model=call.model, reserved=call.reserved, cost=bill.cost, requester=self.requester))
         for limit, balance in ledger.newly_near(connection, limits):
             events.append(

@@ -34,6 +34,6 @@ def spending(connection: Connection, by: Grouping, *, since: str = "", **equal: 
         )
         .where(calls.c.day >= since, *(calls.c[name] == value for name, value in equal.items()))
         .group_by(key)
-        .order_by(key.desc() if by == "day" else cost.desc())
+        .order_by(key.desc() if by == "day" else cost.desc(), key)
     )
     return [Spending(row[0], *map(int, row[1:])) for row in connection.execute(query)]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,11 +29,11 @@ def bound(request: Request, earlier: Measured | None = None) -> Bound:
     """No tokenizer makes more tokens than bytes. Where `earlier` is a prefix of the request, its count is exact."""
     head = _encoded([request.model.settings.model, request.tools, request.tool_choice, request.schema])
     digest = hashlib.blake2b(head, digest_size=16)
-    tokens = len(head) + REQUEST_FRAMING + (TOOLS_FRAMING if request.tools or request.schema else 0)
+    tokens = _size(head) + REQUEST_FRAMING + (TOOLS_FRAMING if request.tools or request.schema else 0)
     for count, message in enumerate(request.messages, 1):
         encoded = _encoded(message)
         digest.update(encoded)
-        tokens += MESSAGE_FRAMING + len(encoded) + _image_correction(message, request.model.image_tokens)
+        tokens += MESSAGE_FRAMING + _size(encoded) + _image_correction(message, request.model.image_tokens)
         if earlier and count == earlier.messages and digest.hexdigest() == earlier.digest:
             tokens = earlier.tokens + REQUEST_FRAMING
     return Bound(tokens, digest.hexdigest(), len(request.messages))
@@ -42,6 +43,13 @@ def _image_correction(message: Message, image_tokens: int) -> int:
     """An image counts as the provider's ceiling for one, not as the length of its data."""
     parts = message["content"] if isinstance(message["content"], list) else ()
     return sum(image_tokens - len(part["image_url"]["url"]) for part in parts if part["type"] == "image_url")
+
+
+def _size(encoded: bytes) -> int:
+    """Some tokenizers normalise text first, which can make one character into eighteen."""
+    if encoded.isascii():
+        return len(encoded)
+    return max(len(encoded), len(unicodedata.normalize("NFKC", encoded.decode()).encode()))
 
 
 def _encoded(value: Any) -> bytes:

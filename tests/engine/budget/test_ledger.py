@@ -1,0 +1,212 @@
+from collections import Counter
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from sqlalchemy import create_engine, select
+
+from engine.budget import ledger
+from engine.budget.ledger import Call, Held, InLine, Reached
+from engine.budget.limits import Limit
+from engine.budget.usage import Spending, spending
+from engine.model.messages import Usage
+from engine.store.tables import accounts, calls, metadata, waiters
+
+CEILINGS = {"day": 250, "run:a": 100, "run:b": 100, "run:c": 200}
+
+
+class Books:
+    def __init__(self):
+        self.engine = create_engine("sqlite://")
+        self.connection = self.engine.connect()
+        self.connection.info["signals"] = []
+        metadata.create_all(self.connection, [accounts, calls, waiters])
+        self.now, self.asked = 0.0, {}
+
+    def ask(self, name, amount, *limits, job="a", day="2026-06-15", **details):
+        """Asking again under the same name keeps its place."""
+        described = {"run_id": job, "person": "t:1", "stage": "execute", "node": None, "model": "m", **details}
+        call = Call(id=name, job_id=job, reserved=amount, since=len(self.asked), seconds=100, **described)
+        return ledger.reserve(self.connection, self.asked.setdefault(name, call), limits, self.now, day)
+
+    def settle(self, name, cost, usage=None):
+        ledger.settle(self.connection, name, cost, usage)
+
+    def rows(self, table):
+        return self.connection.execute(select(table)).all()
+
+    def close(self):
+        self.connection.close()
+        self.engine.dispose()
+
+
+@pytest.fixture
+def books():
+    yield (opened := Books())
+    opened.close()
+
+
+def cap(ceiling, account="run:a", **more):
+    return Limit(scope="run", account=account, ceiling=ceiling, **more)
+
+
+class Interleavings(RuleBasedStateMachine):
+    """The provider bills each call that was let through anything up to its reservation, told or not."""
+
+    def __init__(self):
+        super().__init__()
+        self.books = Books()
+        self.ceilings, self.billed = dict(CEILINGS), Counter()
+        self.waiting, self.unreported = {}, {}
+        for account, ceiling in CEILINGS.items():
+            ledger.open_account(self.books.connection, account, ceiling)
+
+    def teardown(self):
+        self.books.close()
+
+    def attempt(self, name, job, amount, percent):
+        keys = ["day", f"run:{job}"]
+        before = {row.key: row for row in self.books.rows(accounts)}
+        verdict = self.books.ask(name, amount, *(cap(CEILINGS[key], key) for key in keys), job=job)
+        if isinstance(verdict, Held):
+            self.unreported[name] = cost = amount * percent // 100
+            self.billed.update(dict.fromkeys(keys, cost))
+        elif isinstance(verdict, InLine):
+            self.waiting[name] = (job, amount, percent)
+            assert self.waiting.keys() - {name} or any(before[key].held for key in keys), "it waits for nothing"
+        else:
+            assert verdict.balance.settled + amount > self.ceilings[verdict.limit.account]
+
+    @rule(job=st.sampled_from("abc"), amount=st.integers(0, 90), percent=st.sampled_from([0, 40, 100, 100]))
+    def reserve(self, job, amount, percent):
+        self.attempt(f"c{len(self.books.asked)}", job, amount, percent)
+
+    @precondition(lambda self: self.waiting)
+    @rule(data=st.data(), gives_up=st.booleans())
+    def ask_again(self, data, gives_up):
+        wish = self.waiting.pop(name := data.draw(st.sampled_from(sorted(self.waiting))))
+        if gives_up:
+            ledger.cancel(self.books.connection, name)
+        else:
+            self.attempt(name, *wish)
+
+    @precondition(lambda self: self.unreported)
+    @rule(data=st.data(), known=st.booleans())
+    def settle(self, data, known):
+        """Also long after a crash or the deadline, and more than once."""
+        name = data.draw(st.sampled_from(sorted(self.unreported)))
+        self.books.settle(name, self.unreported[name] if known else None)
+
+    @rule(job=st.sampled_from("abc"))
+    def crash(self, job):
+        ledger.settle_job(self.books.connection, job)
+        self.waiting = {name: wish for name, wish in self.waiting.items() if wish[0] != job}
+
+    @rule(seconds=st.sampled_from([1, 31, 101]), swept=st.booleans())
+    def time_passes(self, seconds, swept):
+        self.books.now += seconds
+        if swept:
+            ledger.settle_overdue(self.books.connection, self.books.now)
+
+    @rule(account=st.sampled_from(sorted(CEILINGS)), amount=st.integers(1, 40))
+    def approve(self, account, amount):
+        ledger.raise_ceiling(self.books.connection, account, amount)
+        self.ceilings[account] += amount
+
+    @invariant()
+    def no_cap_is_passed_and_accounts_are_the_sum_of_their_calls(self):
+        every_call = self.books.rows(calls)
+        for account in self.books.rows(accounts):
+            own = [call for call in every_call if account.key in call.accounts]
+            held = [call.reserved for call in own if call.state == "open"]
+            assert (account.held, account.open_calls) == (sum(held), len(held))
+            assert account.settled == sum(call.cost for call in own if call.state != "open")
+            assert self.billed[account.key] <= account.settled + account.held <= self.ceilings[account.key]
+        assert {row.call_id for row in self.books.rows(waiters)} <= self.waiting.keys()
+
+
+TestInterleavings = Interleavings.TestCase
+TestInterleavings.settings = settings(
+    derandomize=True, deadline=None, database=None, max_examples=60, stateful_step_count=50
+)
+
+
+def test_a_small_call_does_not_overtake_a_large_one_that_asked_first(books):
+    limit = cap(100)
+    assert books.ask("open", 60, limit) == Held()
+    assert books.ask("large", 80, limit) == books.ask("small", 30, limit) == InLine(("run:a",))
+    books.settle("open", 0)
+    assert books.ask("small", 30, limit) == InLine(("run:a",))
+    assert books.ask("large", 80, limit) == Held()
+    books.settle("large", 70)
+    assert books.ask("small", 30, limit) == Held()
+
+
+def test_a_waiter_that_stops_asking_loses_its_place(books):
+    books.ask("open", 60, limit := cap(100))
+    books.ask("gone", 80, limit)
+    books.now += ledger.PLACE_KEPT_SECONDS
+    assert books.ask("small", 30, limit) == Held()
+    assert books.rows(waiters) == []
+
+
+def test_a_call_that_waits_past_midnight_leaves_yesterdays_line(books):
+    books.ask("open", 60, cap(100, "monday"))
+    books.ask("next", 60, cap(100, "monday"), cap(100))
+    assert books.ask("next", 60, cap(100, "tuesday"), cap(100)) == Held()
+    assert books.rows(waiters) == []
+
+
+def test_a_limit_that_is_reached_wins_over_one_that_is_only_crowded(books):
+    books.ask("open", 90, day := cap(100, "day"))
+    assert books.ask("next", 50, day, cap(40)) == Reached(cap(40), ledger.Balance(40), 50)
+
+
+def test_an_overdue_call_is_settled_in_full_until_its_cost_is_known(books):
+    books.ask("lost", 60, limit := cap(100))
+    books.now += 101
+    assert books.ask("next", 60, limit).balance == ledger.Balance(100, settled=60)
+    books.settle("lost", 10)
+    assert books.ask("next", 60, limit) == Held()
+
+
+def test_a_conservative_limit_pauses_early(books):
+    assert isinstance(books.ask("over", 81, cap(100, pause_percent=80)), Reached)
+    assert books.ask("within", 80, cap(100, pause_percent=80)) == Held()
+
+
+def test_fewer_calls_are_open_past_the_hint(books):
+    limit = cap(1000, hint=50, open_past_hint=2)
+    assert [books.ask(name, 60, limit) for name in "abc"] == [Held()] * 3
+    books.settle("a", 50)
+    assert isinstance(books.ask("d", 60, limit), InLine)
+    books.settle("b", 1)
+    assert books.ask("d", 60, limit) == Held()
+
+
+def test_after_an_overrun_only_free_calls_go_on(books):
+    books.ask("wild", 50, limit := cap(100))
+    books.settle("wild", 130)
+    assert books.ask("paid", 1, limit).balance.settled == 130
+    assert books.ask("free", 0, limit) == Held()
+
+
+def test_usage_is_reported_by_day_person_run_and_stage(books):
+    books.ask("1", 50, cap(None), day="2026-06-14", stage="plan")
+    books.settle("1", 30, Usage(input_tokens=10, output_tokens=5, cache_read_tokens=4))
+    books.ask("2", 40, cap(None))
+    books.settle("2", None)
+    books.ask("3", 7, cap(None), job="talk", run_id=None, person="t:2", stage="chat")
+
+    def costs(by, **which):
+        return [(row.key, row.cost) for row in spending(books.connection, by, **which)]
+
+    assert spending(books.connection, "person") == [
+        Spending("t:1", 70, 40, 2, 10, 5, 4),
+        Spending("t:2", 7, 7, 1, 0, 0, 0),
+    ]
+    assert costs("day") == [("2026-06-15", 47), ("2026-06-14", 30)]
+    assert costs("run") == [("a", 70), (None, 7)]
+    assert costs("stage", run_id="a") == [("execute", 40), ("plan", 30)]
+    assert costs("stage", since="2026-06-15", person="t:1") == [("execute", 40)]
