@@ -1,11 +1,12 @@
 """The configured models, each with a known price."""
 
 import math
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from pydantic import ConfigDict, Field, SecretStr
+from pydantic import ConfigDict, Field, SecretStr, field_validator
 
 from engine.budget.prices import Entry, Price, Rates, listed, listed_price
 from engine.money import DOLLAR, Usd
@@ -36,6 +37,21 @@ class ModelSettings(Settings):
     supports_vision: bool | None = None
     timeout_seconds: float = Field(600, gt=0)
     allow_unbounded_cost: bool = False
+
+    @field_validator("api_base")
+    @classmethod
+    def _is_an_address(cls, given: str | None) -> str | None:
+        if given and not re.fullmatch(r"(?i)https?://[^\s/]\S*", given):
+            raise ValueError("should be an address that starts with http:// or https://")
+        return given or None
+
+    @field_validator("api_key")
+    @classmethod
+    def _fits_a_header(cls, given: SecretStr | None) -> SecretStr | None:
+        key = given.get_secret_value().strip() if given else ""
+        if not (key.isascii() and key.isprintable()):
+            raise ValueError("holds a line break or another character that no key has; copy it again")
+        return SecretStr(key) if key else None
 
 
 @dataclass(frozen=True)
@@ -73,7 +89,7 @@ class Model:
     @property
     def marks_cache(self) -> bool:
         """Whether it caches only what a request marks. The others cache by themselves."""
-        return "claude" in self.settings.model or self.settings.model.startswith("anthropic/")
+        return _is_anthropic(self.settings.model)
 
 
 class Catalog:
@@ -112,9 +128,13 @@ def _price(name: str, settings: ModelSettings, entry: Entry) -> Price:
             f"The price of {settings.model} is not known, so no cap could hold. "
             f"Set input_usd_per_mtok and output_usd_per_mtok under [models.{name}]; 0 is a price."
         )
-    premium = CACHE_WRITE_PREMIUM if "claude" in settings.model or settings.model.startswith("anthropic/") else 1
-    unit = Rates(Decimal(1), Decimal(1), Decimal(1), Decimal(premium), Decimal(1))
-    tiers = known.tiers if known else (unit,)
+    one = Decimal(1)
+    tiers = known.tiers if known else (Rates(one, one, one, one, one),)
+    if _is_anthropic(settings.model):
+        tiers = tuple(
+            replace(rates, cache_write=rates.input * CACHE_WRITE_PREMIUM) if rates.cache_write == rates.input else rates
+            for rates in tiers
+        )
     if None not in given:
         tiers = tiers[:1]  # a price that someone gives is the whole price
     return Price(tuple(_overridden(rates, settings) for rates in tiers), known.per_request if known else 0)
@@ -133,6 +153,10 @@ def _overridden(rates: Rates, settings: ModelSettings) -> Rates:
         reasoning=rate(settings.output_usd_per_mtok, rates.reasoning),
         above=rates.above,
     )
+
+
+def _is_anthropic(model: str) -> bool:
+    return "claude" in model.lower() or model.startswith("anthropic/")
 
 
 def _unbounded(model: str) -> str | None:

@@ -46,6 +46,8 @@ class Meter:
             raise ModelError(f"{model.settings.model} only transcribes; choose another model.")
         size = bound(request, earlier)
         request = replace(request, headers=self._headers(purpose))
+        if on_text := request.on_text:
+            request = replace(request, on_text=lambda text: on_text(self.mask.unfinished(text)))
 
         async def call(bill: Bill) -> None:
             reply = await self.provider.complete(request)
@@ -70,7 +72,7 @@ class Meter:
         async def call(bill: Bill) -> None:
             transcript = await self.provider.transcribe(recording)
             bill.cost = cost(transcript.seconds) if transcript.seconds else None
-            bill.events = record(transcript.text)
+            bill.events = record(self.mask(transcript.text))
 
         longest = max(seconds + 1, len(recording.data) / FEWEST_AUDIO_BYTES_A_SECOND)
         await self._with_retries(call, purpose, model.settings.model, cost(longest), model.settings.timeout_seconds)

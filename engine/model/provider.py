@@ -1,62 +1,77 @@
 """The only module that reaches litellm. Importing it takes seconds, so `load` is called only where models are used."""
 
 import asyncio
+import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from engine.blueprints.settings import Stage
 from engine.model.catalog import Model
-from engine.model.failures import explain
+from engine.model.failures import Attempt, explained, missing_key
 from engine.model.messages import Message, ModelError, Recording, Reply, Request, ToolCall, Transcript, Usage
 from engine.values import new_id
 
-# litellm reads these on import. Without them it downloads prices and headers, and loads any .env file that it finds.
-_STAY_LOCAL = {
+_ENVIRONMENT = {
+    # Without these, litellm downloads prices and headers, and loads any .env file that it finds.
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_MODE": "PRODUCTION",
+    # On its other transport, it sends a request again when the connection drops.
+    "DISABLE_AIOHTTP_TRANSPORT": "False",
 }
+# These quote prompts, addresses, and providers' errors with any key in them.
+_LOGGERS = ("LiteLLM", "openai._base_client", "httpx")
 _CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
+_FINISHES: dict[str, Literal["length", "refused"]] = {"length": "length", "content_filter": "refused"}
 _ECHOED_FIELDS = ("thinking_blocks", "reasoning_content", "reasoning_items")
 
 
 class LiteLlm:
     def __init__(self) -> None:
         self._library: Any = None
+        self._loading = asyncio.Lock()
 
     def load(self) -> Any:
         if self._library is None:
-            os.environ.update(_STAY_LOCAL)
+            os.environ.update(_ENVIRONMENT)
+            for name in _LOGGERS:
+                logging.getLogger(name).disabled = True
             import litellm
 
             litellm.suppress_debug_info = True
             litellm.disable_hf_tokenizer_download = True
+            # Where a provider has no key, litellm sends this one, or else the environment's key for OpenAI.
+            litellm.openai_key = "none"
             self._library = litellm
         return self._library
 
     async def close(self) -> None:
         if self._library:
+            from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER
+
+            await GLOBAL_LOGGING_WORKER.stop(discard_pending=True)
             await self._library.close_litellm_async_clients()
+            self._library.in_memory_llm_clients_cache.flush_cache()  # or the next call would get a closed client
 
     async def complete(self, request: Request) -> Reply:
-        litellm = self.load()
-        with _explained(request.model):
+        litellm = await self._loaded()
+        with explained(attempt := Attempt(request.model, request.api_key)):
+            arguments = self._connection(attempt, request.headers) | _arguments(request)
             async with asyncio.timeout(request.model.settings.timeout_seconds):
                 if request.on_text:
-                    return await self._streamed(request)
-                response = await litellm.acompletion(**_arguments(request))
-                return _reply(response, getattr(response, "usage", None))
+                    return await self._streamed(request, arguments, attempt)
+                response = await litellm.acompletion(**arguments)
+            return _reply(response, getattr(response, "usage", None))
 
     async def transcribe(self, recording: Recording) -> Transcript:
-        litellm = self.load()
-        with _explained(recording.model):
+        litellm = await self._loaded()
+        with explained(attempt := Attempt(recording.model)):
+            arguments = self._connection(attempt, recording.headers)
             async with asyncio.timeout(recording.model.settings.timeout_seconds):
-                arguments = _connection(recording.model, None, recording.headers)
                 response = await litellm.atranscription(file=(recording.name, recording.data), **arguments)
         seconds = getattr(getattr(response, "usage", None), "seconds", None) or getattr(response, "duration", None)
-        return Transcript(response.text or "", seconds)
+        return Transcript(_copied(response.text or ""), float(seconds) if seconds else None)
 
     def objections(self, model: Model, stage: Stage) -> dict[str, str]:
         asked = {
@@ -84,58 +99,69 @@ class LiteLlm:
                 found[key] = f"{model.settings.model} takes no temperature while it reasons"
         return found
 
-    async def _streamed(self, request: Request) -> Reply:
+    async def _loaded(self) -> Any:
+        """The import would hold up every chat for seconds if the event loop did it."""
+        async with self._loading:
+            return self._library or await asyncio.to_thread(self.load)
+
+    def _connection(self, attempt: Attempt, headers: dict[str, str]) -> dict[str, Any]:
+        def about_to_send(_: object) -> None:
+            attempt.prepared = True
+
+        settings = attempt.model.settings
+        if settings.model.startswith("ollama"):
+            # About a model that its table lacks, litellm asks the server, and blocks the event loop until it answers.
+            known = {"litellm_provider": "ollama", "supports_function_calling": attempt.model.calls_tools}
+            self._library.model_cost.setdefault(settings.model, known)
+        attempt.api_key = attempt.api_key or self._shared_key(attempt.model)
+        given = {"api_key": attempt.api_key, "api_base": settings.api_base, "api_version": settings.api_version}
+        return {
+            "model": settings.model,
+            "timeout": settings.timeout_seconds,
+            "max_retries": 0,  # a retry is another paid call, and needs a reservation of its own
+            "num_retries": 0,
+            "extra_headers": dict(headers),
+            "logger_fn": about_to_send,
+            **{name: value for name, value in given.items() if value},
+        }
+
+    def _shared_key(self, model: Model) -> str | None:
+        """None leaves it to litellm, which reads the provider's usual variable. OpenAI's goes only to OpenAI."""
+        settings = model.settings
+        if settings.api_key:
+            return settings.api_key.get_secret_value()
+        host = urlsplit(settings.api_base).hostname if settings.api_base else "api.openai.com"
+        if not f".{host}".endswith(".api.openai.com") or self._library.get_llm_provider(settings.model)[1] != "openai":
+            return None
+        if key := os.environ.get("OPENAI_API_KEY", "").strip():
+            return key
+        raise missing_key(model)
+
+    async def _streamed(self, request: Request, arguments: dict[str, Any], attempt: Attempt) -> Reply:
         assert request.on_text
-        litellm = self.load()
-        stream = await litellm.acompletion(**_arguments(request), stream=True, stream_options={"include_usage": True})
+        litellm = self._library
+        stream = await litellm.acompletion(**arguments, stream=True, stream_options={"include_usage": True})
+        attempt.prepared = True
         chunks, text = [], ""
         try:
             async for chunk in stream:
                 chunks.append(chunk)
                 if chunk.choices and chunk.choices[0].delta.content:
                     text += chunk.choices[0].delta.content
-                    request.on_text(text)
+                    request.on_text(_copied(text))
         finally:
             await stream.aclose()
         if not (stream.received_finish_reason or stream.intermittent_finish_reason):
-            raise ModelError("The model's reply broke off.", kind="passing", maybe_billed=True)
+            text = f"The reply of {request.model.settings.model} broke off; try again in a few minutes."
+            raise ModelError(text, kind="passing", maybe_billed=True)
         # The last chunk's usage is litellm's own guess where the provider sent none, so it is not used.
         return _reply(litellm.stream_chunk_builder(chunks), stream.final_usage())
 
 
-@contextmanager
-def _explained(model: Model) -> Iterator[None]:
-    try:
-        yield
-    except ModelError:
-        raise
-    except Exception as error:
-        raise explain(error, model) from None
-
-
-def _connection(model: Model, api_key: str | None, headers: dict[str, str]) -> dict[str, Any]:
-    settings = model.settings
-    api_key = api_key or (settings.api_key.get_secret_value() if settings.api_key else None)
-    if not api_key and settings.api_base and settings.model.startswith("openai/"):
-        api_key = "none"  # the client insists on a key, and the one for OpenAI itself must not go to another host
-    given = {"api_key": api_key, "api_base": settings.api_base, "api_version": settings.api_version}
-    return {
-        "model": settings.model,
-        "timeout": settings.timeout_seconds,
-        "max_retries": 0,  # a retry is another paid call, and needs a reservation of its own
-        "num_retries": 0,
-        "extra_headers": dict(headers),
-        **{name: value for name, value in given.items() if value},
-    }
-
-
 def _arguments(request: Request) -> dict[str, Any]:
-    marked = request.prompt_cache and request.model.marks_cache
-    arguments = _connection(request.model, request.api_key, request.headers)
     # litellm edits the messages that it is given, and the thread keeps these for its next step.
-    arguments["messages"] = [_copied(message) for message in request.messages]
-    arguments["max_tokens"] = request.max_tokens
-    if marked:
+    arguments: dict[str, Any] = {"messages": _copied(request.messages), "max_tokens": request.max_tokens}
+    if request.prompt_cache and request.model.marks_cache:
         for message in (arguments["messages"][0], arguments["messages"][-1]):
             last_part = message["content"][-1] if isinstance(message["content"], list) else message
             last_part.update(_CACHE_MARK)
@@ -158,6 +184,9 @@ def _arguments(request: Request) -> dict[str, Any]:
 
 
 def _copied(value: Any) -> Any:
+    """Also replaces any half of a surrogate pair, which JSON can carry and UTF-8 can't."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, dict):
         return {key: _copied(item) for key, item in value.items()}
     return [_copied(item) for item in value] if isinstance(value, list) else value
@@ -165,33 +194,24 @@ def _copied(value: Any) -> Any:
 
 def _reply(response: Any, usage: Any) -> Reply:
     choice = response.choices[0]
-    message: Message = choice.message.model_dump(warnings=False)
+    message: Message = _copied(choice.message.model_dump(warnings=False))
     calls: dict[str, ToolCall] = {}
     for call in message.get("tool_calls") or ():
         # Some local servers give every call the same id, or none.
         call_id = call["id"] if call.get("id") and call["id"] not in calls else f"call_{new_id()}"
         extra = {"provider_specific_fields": fields} if (fields := call.get("provider_specific_fields")) else {}
         function = call["function"]
-        arguments = _storable(function.get("arguments") or "{}")
+        arguments = function.get("arguments") or "{}"
         calls[call_id] = ToolCall(id=call_id, name=function.get("name") or "", arguments=arguments, opaque=extra)
-    text = _storable(message.get("content") or "")
+    text = message.get("content") or ""
     return Reply(
         text=text,
         calls=tuple(calls.values()),
-        finish="length"
-        if choice.finish_reason == "length"
-        else "refused"
-        if choice.finish_reason == "content_filter"
-        else "stop",
+        finish=_FINISHES.get(choice.finish_reason, "stop"),
         usage=_usage(usage, wrote=bool(text or calls)),
         # Reasoning goes back only with tool calls, where some providers insist on it.
         opaque={name: message[name] for name in _ECHOED_FIELDS if calls and message.get(name)},
     )
-
-
-def _storable(text: str) -> str:
-    """JSON can carry half of a surrogate pair, which UTF-8 can't."""
-    return text.encode(errors="replace").decode()
 
 
 def _usage(usage: Any, *, wrote: bool) -> Usage | None:
@@ -200,7 +220,8 @@ def _usage(usage: Any, *, wrote: bool) -> Usage | None:
         return None
     return Usage(
         input_tokens=usage.prompt_tokens,
-        output_tokens=usage.completion_tokens or 0,
+        # Some servers count reasoning in the total alone.
+        output_tokens=max(usage.completion_tokens or 0, (usage.total_tokens or 0) - usage.prompt_tokens),
         cache_read_tokens=getattr(usage.prompt_tokens_details, "cached_tokens", 0) or 0,
         cache_write_tokens=getattr(usage.prompt_tokens_details, "cache_creation_tokens", 0) or 0,
         reasoning_tokens=getattr(usage.completion_tokens_details, "reasoning_tokens", 0) or 0,

@@ -1,4 +1,4 @@
-"""A model provider on loopback, for the real litellm client: OpenAI chat and transcriptions, and Anthropic messages.
+"""A model provider on loopback, for the real litellm client: OpenAI chat and audio, Anthropic, and Gemini (text only).
 
     async with running_provider() as provider:
         config = {"models": {"default": provider.settings()}}
@@ -92,7 +92,7 @@ def verdict(passed=True, feedback=""):
 
 @dataclass
 class Seen:
-    route: str  # openai, anthropic or audio
+    route: str  # openai, anthropic, gemini or audio
     headers: dict  # names in lower case
     body: dict
     cost: int = 0  # in micro-dollars
@@ -115,7 +115,8 @@ class Seen:
 
     @property
     def key(self):
-        return self.headers.get("x-api-key") or self.headers.get("authorization", "").removeprefix("Bearer ")
+        own = self.headers.get("x-api-key") or self.headers.get("x-goog-api-key")
+        return own or self.headers.get("authorization", "").removeprefix("Bearer ")
 
     @property
     def messages(self):
@@ -159,7 +160,7 @@ class FakeProvider:
         self._ids = count(1)
 
     def settings(self, model="openai/fake", **more):
-        """A ready `[models.NAME]` table. A name that starts with "anthropic/" takes Anthropic's route."""
+        """A ready `[models.NAME]` table. A name that starts with "anthropic/" or "gemini/" takes that route."""
         base = f"http://127.0.0.1:{self.port}" + ("" if model.startswith("anthropic/") else "/v1")
         prices = {"input_usd_per_mtok": self.input_usd_per_mtok, "output_usd_per_mtok": self.output_usd_per_mtok}
         return {"model": model, "api_base": base, "api_key": API_KEY, **prices, "context_tokens": 200_000, **more}
@@ -195,6 +196,8 @@ class FakeProvider:
         if route is None:
             return web.json_response({"error": {"message": f"No route {request.path}"}}, status=404)
         body = await request.json() if route != "audio" else await _form(request)
+        if route == "gemini":
+            body |= _from_gemini(request.path, body)
         seen = Seen(route, {name.lower(): value for name, value in request.headers.items()}, body)
         seen.refusal = None if route == "audio" else _fault(seen)
         answer = Failure(400, seen.refusal) if seen.refusal else self._choose(seen)
@@ -457,12 +460,37 @@ def _anthropic_stream(seen, answer):
     yield {"type": "message_stop"}
 
 
+def _from_gemini(path, body):
+    messages = [{"role": turn["role"], "content": _words(turn["parts"])} for turn in body["contents"]]
+    limit = body["generationConfig"]["max_output_tokens"]
+    return {"messages": messages, "max_tokens": limit, "stream": "stream" in path}
+
+
+def _gemini(seen, answer):
+    finish = {"stop": "STOP", "length": "MAX_TOKENS", "refused": "SAFETY"}[answer.finish]
+    body = {"candidates": [{"content": {"role": "model", "parts": [{"text": answer.text}]}, "finishReason": finish}]}
+    counts = {"promptTokenCount": seen.input_tokens, "candidatesTokenCount": seen.output_tokens}
+    return {**body, "usageMetadata": {**counts, "totalTokenCount": sum(counts.values())} if answer.usage else {}}
+
+
+def _gemini_stream(seen, answer):
+    first = _pieces(answer.text)[0]
+    yield {"candidates": [{"content": {"role": "model", "parts": [{"text": first}]}}]}
+    yield _MIDWAY
+    yield _gemini(seen, replace(answer, text=answer.text.removeprefix(first)))
+
+
 def _transcription(seen, answer):
     usage = {"usage": {"type": "duration", "seconds": answer.seconds}} if answer.usage else {}
     return {"text": answer.text, **usage}
 
 
 _MIDWAY = object()
-_ROUTES = {"/chat/completions": "openai", "/v1/messages": "anthropic", "/audio/transcriptions": "audio"}
-_WHOLE = {"openai": _openai, "anthropic": _anthropic, "audio": _transcription}
-_STREAMED = {"openai": _openai_stream, "anthropic": _anthropic_stream}
+_ROUTES = {
+    "/chat/completions": "openai",
+    "/v1/messages": "anthropic",
+    "/audio/transcriptions": "audio",
+    "enerateContent": "gemini",
+}
+_WHOLE = {"openai": _openai, "anthropic": _anthropic, "gemini": _gemini, "audio": _transcription}
+_STREAMED = {"openai": _openai_stream, "anthropic": _anthropic_stream, "gemini": _gemini_stream}

@@ -1,0 +1,122 @@
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from engine.budget.purse import OutOfBudget, Purpose
+from engine.events import Overrun, Prompted, Replied
+from engine.model.catalog import Catalog, ModelSettings
+from engine.model.messages import ModelError, Recording, Request
+from engine.model.meter import MOST_PAID_FAILURES, Meter
+from engine.secrets import Masker
+from tests.fakes.provider import Answer, Failure
+
+SECRET = "hunter2 is the word"
+
+
+@pytest.fixture
+def models(provider):
+    return Catalog({"text": ModelSettings(**provider.settings()), "voice": ModelSettings(**provider.voice_settings())})
+
+
+@pytest.fixture
+def metered(bank, client):
+    async def make(**details):
+        return Meter(client, await bank.purse(**details), Masker([SECRET]), retry_delays=[0] * 6)
+
+    return make
+
+
+async def ask(meter, models, **details):
+    def record(reply, measured):
+        return [Replied(thread="t", reply=reply, max_tokens=100, measured=measured)]
+
+    request = replace(Request(models["text"], [{"role": "user", "content": "Hello"}], 100), **details)
+    await meter.complete(request, Purpose("chat"), record)
+    return meter.purse.journal.state[0].reply
+
+
+async def transcribe(meter, models, size, seconds):
+    recording = Recording(models["voice"], "voice.ogg", bytes(size))
+    await meter.transcribe(recording, seconds, Purpose("chat"), lambda text: [Prompted(thread="t", text=text)])
+
+
+async def test_each_retry_has_a_reservation_of_its_own(bank, provider, metered, models):
+    provider.next(Failure(429), Failure(500, billed=True), Answer("Lost", breaks="hang up"), Failure(529), "At last")
+    meter = await metered()
+    assert (await ask(meter, models)).text == "At last"
+    calls = await bank.rows("calls")
+    assert [call.state for call in calls] == ["free", "at_most", "at_most", "free", "billed"]
+    assert [call.cost for call in calls] == [0, calls[1].reserved, calls[2].reserved, 0, provider.requests[4].cost]
+    assert provider.bill <= (await bank.balance(meter.purse)).settled == sum(call.cost for call in calls)
+
+
+@pytest.mark.parametrize(("status", "requests"), [(500, MOST_PAID_FAILURES), (503, 7), (400, 1), (401, 1)])
+async def test_a_failure_that_lasts_ends_in_one_sentence(provider, metered, models, status, requests):
+    provider.script = lambda seen: Failure(status, f"No: {SECRET}\nTraceback")
+    with pytest.raises(ModelError) as caught:
+        await ask(await metered(), models)
+    assert len(provider.requests) == requests
+    assert not any(part in str(caught.value) for part in ("hunter2", "\n", "Traceback", "litellm"))
+
+
+async def test_a_retry_waits_as_long_as_it_is_told_and_holds_no_money(bank, provider, metered, models, monkeypatch):
+    meter, waits, sleep = await metered(), [], asyncio.sleep
+
+    async def noting(seconds, *more):
+        if seconds >= 7:
+            waits.append((seconds, (await bank.balance(meter.purse)).held))
+        return await sleep(0, *more)
+
+    monkeypatch.setattr(asyncio, "sleep", noting)
+    provider.next(*(Failure(429, headers={"Retry-After": wait}) for wait in ("7", "86400")))
+    await ask(meter, models)
+    assert waits == [(7, 0), (120, 0)]
+
+
+@pytest.mark.parametrize(("kind", "error"), [("run", OutOfBudget), ("conversation", ModelError)])
+async def test_retries_stop_at_the_cap(bank, provider, metered, models, kind, error):
+    provider.script = lambda seen: Failure(500, billed=True)
+    meter = await metered(cap=1400, kind=kind)
+    with pytest.raises(error):
+        await ask(meter, models)
+    assert [seen.run for seen in provider.requests] == ["r1" if kind == "run" else None] * 2
+    assert (await bank.balance(meter.purse)).settled <= 1400
+
+
+async def test_no_request_is_made_without_the_money(provider, metered, models):
+    with pytest.raises(OutOfBudget):
+        await ask(await metered(cap=400), models)
+    assert provider.requests == []
+
+
+async def test_a_reply_without_usage_is_kept_and_costs_its_reservation(bank, provider, metered, models):
+    provider.next(Answer("Uncounted", usage=False))
+    assert (await ask(await metered(), models)).text == "Uncounted"
+    [call] = await bank.rows("calls")
+    assert (call.state, call.cost) == ("at_most", call.reserved)
+
+
+async def test_usage_above_the_reservation_is_recorded_and_reported(bank, provider, metered, models):
+    provider.next(Answer("Too much", output_tokens=5000))
+    await ask(meter := await metered(), models)
+    overrun = meter.purse.journal.state[1]
+    assert isinstance(overrun, Overrun)
+    assert overrun.reserved < overrun.cost == provider.bill == (await bank.balance(meter.purse)).settled
+
+
+async def test_a_secret_shows_in_neither_a_reply_nor_its_drafts(provider, metered, models):
+    provider.next(f"Use {SECRET} now")
+    drafts = []
+    assert (await ask(await metered(), models, on_text=drafts.append)).text == drafts[-1] == "Use [secret] now"
+    assert not any("hunter" in draft for draft in drafts)
+
+
+async def test_a_recording_is_bounded_by_its_size_and_billed_by_its_length(bank, provider, metered, models):
+    provider.next(Answer("Buy milk", seconds=30), Answer("Buy tea", usage=False))
+    meter = await metered()
+    await transcribe(meter, models, 45_000, seconds=1)
+    await transcribe(meter, models, 100, seconds=9)
+    calls = [(call.state, call.reserved, call.cost) for call in await bank.rows("calls")]
+    assert calls == [("billed", 6000, 3000), ("at_most", 1000, 1000)]
+    assert [event.text for event in meter.purse.journal.state] == ["Buy milk", "Buy tea"]
