@@ -113,6 +113,7 @@ class Outgoing(Value):
     title: str = ""  # a subject line, for channels that have one
     quiet: bool = False  # progress: no sound where the platform can leave it out
     answer: bool = False  # what was asked for, as opposed to words about it; a terminal prints it on stdout
+    draft: bool = False  # an edit will replace it, so where text stays for good it is better not shown
 
 
 class Typing(Value):
