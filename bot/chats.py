@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, select, update
 from channels.messages import Address
 from engine.store import facts
 from engine.store.base import insert_new
-from engine.store.tables import chats, runs
+from engine.store.tables import chats, runs, schedules
 from engine.values import new_id
 
 _CHAT = select(chats).where(chats.c.key == bindparam("chat"))
@@ -45,13 +45,14 @@ def whole_chat(address: Address) -> Address:
 
 
 def moved(connection: Connection, old: Address, new: Address) -> None:
-    """A group's conversations, runs and admission follow it to its new id."""
+    """A group's conversations, runs, schedules and admission follow it to its new id."""
     for row in connection.execute(
         select(chats).where(chats.c.key.startswith(f"{old.chat_key}:", autoescape=True))
     ).all():
         key = new.chat_key + row.key.removeprefix(old.chat_key)
         insert_new(connection, chats, key=key, conversation_id=row.conversation_id, blueprint_id=row.blueprint_id)
-    connection.execute(update(runs).where(runs.c.place == old.chat_key).values(place=new.chat_key))
+    for table in (runs, schedules):
+        connection.execute(update(table).where(table.c.place == old.chat_key).values(place=new.chat_key))
     facts.put(connection, f"moved_from:{new.chat_key}", old.chat)
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,9 @@ from bot.inbox import rows as inbox_rows
 from bot.inbox.lanes import Inbox
 from bot.outbox import rows as outbox_rows
 from bot.outbox.sender import Sender
+from bot.schedules import rows as schedule_rows
+from bot.schedules.scheduler import Scheduler
+from bot.schedules.tool import ProposeSchedule
 from channels.base import Channel
 from channels.errors import Misconfigured
 from engine.engine import GRACE_SECONDS, Engine
@@ -60,6 +64,9 @@ async def running(
 
     # Closed in reverse: intake ends first, then the work, and what that leaves to say is sent last.
     async with AsyncExitStack() as stack:
+        if serving:  # a terminal is gone by the time that a schedule has something to say
+            services.chat_tools.append(propose := partial(ProposeSchedule, services))
+            stack.callback(services.chat_tools.remove, propose)
         for channel in channels:
             stack.push_async_callback(channel.stop)
         stack.push_async_callback(sender.stop, SEND_GRACE_SECONDS)
@@ -77,6 +84,8 @@ async def running(
                 await channel.start(inbox.receive, catalog.menu())
             except Misconfigured as error:
                 raise Refusal(f"{channel.name}: {error}") from None
+        if serving:
+            await stack.enter_async_context(_in_background(Scheduler(hub).run))
         yield Gateway(hub, inbox, presenter)
 
 
@@ -132,6 +141,7 @@ async def _keep_tidy(store: Store) -> None:
     def tidy(connection: Connection) -> None:
         inbox_rows.forget_old(connection, time.time())
         outbox_rows.forget_old(connection, time.time())
+        schedule_rows.forget_old(connection, time.time())
 
     while True:
         await store.write(tidy)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bot.cards.text import lines, paragraphs, quoted
-from bot.commands import conversation, people, runs, spending
+from bot.commands import conversation, people, runs, schedules, spending
 from bot.inbox.request import Effect, Handler, Request
 from channels.markdown import escape
 from engine.values import nearest
@@ -49,14 +49,17 @@ COMMANDS = {
     "runs": Entry(runs.recent, "Recent runs"),
     "new": Entry(conversation.new, "Start a new conversation"),
     "use": Entry(conversation.use, "Choose the blueprint for runs here", "[NAME]"),
+    "schedule": Entry(schedules.schedule, "Run later or regularly, or list what is scheduled", "[WHEN OBJECTIVE]"),
+    "timezone": Entry(schedules.timezone, "Show or set your time zone", "[NAME]"),
     "usage": Entry(spending.usage, "What was spent", "[today|week|month]"),
     "users": Entry(people.users, "Admit or remove people, or set their daily cap", admin=True),
     "help": Entry(_help, "This list"),
 }
+ALIASES = {"start": "help", "schedules": "schedule"}  # Telegram sends /start when a chat is opened
 
 
 def handler(name: str) -> Handler:
-    entry = COMMANDS.get("help" if name == "start" else name)  # Telegram sends /start when a chat is opened
+    entry = COMMANDS.get(ALIASES.get(name, name))
     return entry.handler if entry else partial(_unknown, name)
 
 

@@ -6,7 +6,7 @@ from typing import cast
 from sqlalchemy import Connection
 
 from bot.cards import questions as cards
-from bot.commands import people, runs
+from bot.commands import people, runs, schedules
 from bot.inbox import stale
 from bot.inbox.request import Effect, Request
 from bot.outbox import rows as outbox
@@ -43,6 +43,7 @@ PRESSES: dict[str, Callable[[Request, str], Awaitable[Effect]]] = {
     "details": runs.details,
     "parts": runs.parts,
     "again": runs.again,
+    "schedule": schedules.pressed,
     "held": stale.decide,
     "admit": people.admit_pressed,
     "refuse": people.refuse_pressed,

@@ -1,0 +1,98 @@
+"""Looking after everyone's schedules. These work beside a gateway, which notices a change at once."""
+
+import json
+import time
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bot.cli.common import ConfigOption, transact
+
+if TYPE_CHECKING:
+    from bot.schedules.rows import Schedule
+
+app = typer.Typer()
+
+IdArgument = Annotated[str, typer.Argument(metavar="ID", help="As the list shows it.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print them as JSON.")]
+
+
+@app.callback(invoke_without_command=True)
+def schedules(context: typer.Context, config: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """List, pause, resume and delete schedules."""
+    from engine.values import Refusal
+
+    if not context.invoked_subcommand:
+        list_(config, as_json)
+    elif config or as_json:
+        raise Refusal(
+            f"Options go after the command's name: purser schedules {context.invoked_subcommand} --config FILE"
+        )
+
+
+@app.command("list")
+def list_(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """List the active and the paused schedules."""
+    from bot.schedules import rows
+
+    found = transact(config, rows.search)
+    if as_json:
+        print(json.dumps([_as_json(schedule) for schedule in found], indent=2))
+    else:
+        print("\n\n".join(map(_described, found)) or "Nothing is scheduled. Make a schedule with /schedule in a chat.")
+
+
+@app.command()
+def pause(schedule_id: IdArgument, config: ConfigOption = None) -> None:
+    """Start no more runs until it is resumed."""
+    from bot.schedules import control, rows
+
+    because = "An admin paused it from the command line."
+    print(_described(transact(config, lambda c: control.pause(c, rows.get(c, schedule_id), because))))
+
+
+@app.command()
+def resume(schedule_id: IdArgument, config: ConfigOption = None) -> None:
+    """Go on from the next slot."""
+    from bot.schedules import control, rows
+
+    print(_described(transact(config, lambda c: control.resume(c, rows.get(c, schedule_id), time.time()))))
+
+
+@app.command()
+def delete(schedule_id: IdArgument, config: ConfigOption = None) -> None:
+    """Delete a schedule. A run that it has started goes on."""
+    from bot.schedules import control, rows
+
+    deleted = transact(config, lambda c: control.delete(c, rows.get(c, schedule_id)))
+    print(f"Deleted the schedule {deleted.id}.")
+
+
+def _described(schedule: "Schedule") -> str:
+    from bot.schedules.cards import standing
+    from engine.money import dollars
+    from engine.values import shortened
+
+    described = (
+        f"{schedule.id}  {shortened(schedule.objective, 100)}",
+        f"  Runs {schedule.timing.words} ({schedule.zone_name}), for at most {dollars(schedule.monthly_cap)} a month.",
+        f"  Made by {schedule.made_by.label} ({schedule.person}) in {schedule.place}.",
+        f"  {standing(schedule)}",
+    )
+    # Other people wrote parts of this, and a terminal obeys escape codes.
+    return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in described)
+
+
+def _as_json(schedule: "Schedule") -> dict[str, Any]:
+    from engine.money import DOLLAR
+
+    next_at = schedule.next_at and datetime.fromtimestamp(schedule.next_at, UTC).isoformat(timespec="seconds")
+    return {
+        **schedule.model_dump(include={"id", "objective", "state", "person", "place", "last_run_id"}),
+        "when": schedule.timing.words,
+        "timezone": schedule.zone_name,
+        "next_at": next_at,
+        "monthly_cap_usd": schedule.monthly_cap / DOLLAR,
+        "paused_because": schedule.paused_because or None,
+    }

@@ -1,0 +1,1 @@
+"""Runs that start by themselves, once or again and again."""

@@ -1,0 +1,111 @@
+"""What a chat is shown about schedules."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import islice
+from typing import Literal
+
+from bot.cards.text import lines, paragraphs, quoted
+from bot.schedules.rows import Schedule
+from bot.schedules.timing import Once
+from channels.markdown import escape
+from channels.messages import Button, Outgoing
+from engine.blueprints.library import Revision
+from engine.money import dollars
+
+TIMES_SHOWN = 3
+MOST_WITH_BUTTONS = 5
+
+
+def proposal_slot(schedule_id: str) -> str:
+    return f"schedule:{schedule_id}:proposal"
+
+
+def proposal(schedule: Schedule, blueprint: Revision, notes: Sequence[str], now: float) -> Outgoing:
+    """The objective shows whole: it is what the person agrees to, and a model may have written it."""
+    return Outgoing(
+        markdown=paragraphs(
+            "🗓 **Save this schedule?**",
+            escape(schedule.objective),
+            lines(_when(schedule), *map(escape, notes)),
+            _coming(schedule, now),
+            lines(
+                f"**At most {dollars(schedule.monthly_cap)} a month.**",
+                f"Each run uses the blueprint {quoted(blueprint.name)}, with a cap of"
+                f" {dollars(blueprint.blueprint.budget.cap)}.",
+            ),
+        ),
+        buttons=(_button("Save", "save", schedule, style="primary"), _button("Discard", "discard", schedule)),
+    )
+
+
+def saved(schedule: Schedule, now: float) -> Outgoing:
+    return Outgoing(
+        markdown=paragraphs(
+            lines(f"🗓 **Scheduled:** {quoted(schedule.objective, 300)}", _when(schedule)),
+            _coming(schedule, now),
+            f"At most {dollars(schedule.monthly_cap)} a month · `{schedule.id}`",
+        )
+    )
+
+
+def discarded(schedule: Schedule) -> Outgoing:
+    return Outgoing(markdown=f"Not scheduled: {quoted(schedule.objective, 120)}")
+
+
+def listing(found: Sequence[tuple[Schedule, int]], footer: str | None = None) -> Outgoing:
+    """Each comes with what it has spent this month."""
+    buttons = [
+        _button(f"{verb.title()} {schedule.id}" if len(found) > 1 else verb.title(), verb, schedule)
+        for schedule, _ in (found if len(found) <= MOST_WITH_BUTTONS else ())
+        for verb in {"active": ("pause", "delete"), "paused": ("resume", "delete")}.get(schedule.state, ())
+    ]
+    entries = [
+        lines(
+            f"{'⏸' if schedule.state == 'paused' else '🗓'} `{schedule.id}` **{quoted(schedule.objective, 120)}**",
+            _when(schedule),
+            escape(standing(schedule)),
+            f"{dollars(spent)} of {dollars(schedule.monthly_cap)} this month · {quoted(schedule.made_by.label, 40)}",
+        )
+        for schedule, spent in found
+    ]
+    return Outgoing(markdown=paragraphs(*entries, footer), buttons=tuple(buttons))
+
+
+def paused_itself(schedule: Schedule) -> Outgoing:
+    return Outgoing(
+        markdown=lines(f"⏸ **This schedule has paused itself:** {_named(schedule)}", escape(schedule.paused_because)),
+        buttons=(_button("Resume", "resume", schedule), _button("Delete", "delete", schedule)),
+    )
+
+
+def held_back(schedule: Schedule, why: str) -> Outgoing:
+    return Outgoing(markdown=lines(f"🕓 **A scheduled run did not start:** {_named(schedule)}", why))
+
+
+def standing(schedule: Schedule) -> str:
+    if schedule.next_at is not None:
+        return f"Next: {local_time(schedule, schedule.next_at)}."
+    return f"Paused. {schedule.paused_because}" if schedule.state == "paused" else "It has no more runs to come."
+
+
+def local_time(schedule: Schedule, timestamp: float) -> str:
+    when = datetime.fromtimestamp(timestamp, schedule.zone)
+    return f"{when:%a} {when.day} {when:%b %Y, %H:%M %Z}"
+
+
+def _when(schedule: Schedule) -> str:
+    return escape(f"Runs {schedule.timing.words}, in the time zone {schedule.zone_name}.")
+
+
+def _coming(schedule: Schedule, now: float) -> str:
+    times = [f"- {local_time(schedule, slot)}" for slot in islice(schedule.slots(now), TIMES_SHOWN)]
+    return lines("On:" if isinstance(schedule.timing, Once) else "Next:", *times)
+
+
+def _named(schedule: Schedule) -> str:
+    return f"`{schedule.id}` {quoted(schedule.objective, 120)}"
+
+
+def _button(label: str, verb: str, schedule: Schedule, style: Literal["plain", "primary"] = "plain") -> Button:
+    return Button(label=label, payload=f"schedule:{verb}:{schedule.id}", style=style)

@@ -1,0 +1,210 @@
+"""The phrases that say when, and the facts that each one gives."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import time
+from typing import Literal
+
+from engine.values import Refusal
+
+# Not the calendar module's names, which follow the locale.
+DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+MONTH_NAMES = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
+_RANKS = ("first", "second", "third", "fourth")
+MINUTES_IN = {"m": 1, "h": 60, "d": 1440, "w": 10_080}
+
+DAY = rf"(?:(?:{'|'.join(DAY_NAMES)})s?|mon|tues?|wed|thu(?:rs?)?|fri|sat|sun)"
+MONTH = rf"(?:{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in MONTH_NAMES)}|sept)"
+COUNT = rf"(?:\d{{1,4}}|an?|other|{'|'.join(_NUMBERS)})"
+UNIT = r"(?:min(?:ute)?s?|m|hours?|hrs?|h|days?|d|weeks?|w)"
+_AND = r"(?:,? and |, ?| & )"
+_DAY_SPAN = rf"(?:(?:week ?days?|work(?:ing)? ?days?|business days?|weekends?)|{DAY}(?:(?:-|–| to | through ){DAY})?)"
+_DAYS = rf"(?P<days>{_DAY_SPAN}(?:{_AND}{_DAY_SPAN})*)"
+_ORDINAL = rf"(?:\d\d?(?:st|nd|rd|th)|{'|'.join(_RANKS)}|last)"
+_DATES = rf"(?P<dates>{_ORDINAL}(?:{_AND}(?:the )?{_ORDINAL})*)(?: day)?"
+_NTH_DAY = rf"(?P<rank>{_ORDINAL}) (?P<day>{DAY})"
+_EVERY = "(?:every|each)"
+_MONTHLY = rf"(?:{_EVERY} month|monthly)"
+_OF_MONTH = r"(?:of (?:every|each|the) month|every month)"
+_PART = r"(?P<part>morning|afternoon|evening|night)"
+_MERIDIEM = r"[ap](?:m|\.m\.?)"
+PLAINLY_A_TIME = rf"(?:\d\d?(?:[:.]\d\d)? ?{_MERIDIEM}|\d\d?:\d\d|noon|midday|midnight)"
+_TIME = rf"(?:{PLAINLY_A_TIME}|\d\d?(?:\.\d\d| o['’]clock)?)"
+_YEAR = r"(?:,? (?P<year>\d{4}))?"
+_NTH = r"(?P<date>\d\d?)(?:st|nd|rd|th)?"
+WORD_ENDS = r"(?=\s|$|[,.:;](?:\s|$))"
+
+
+@dataclass
+class Said:
+    every: Literal["minutes", "days", "week", "month", "year"] | None = None
+    step: int = 1  # of `every`
+    in_minutes: int | None = None
+    in_days: int | None = None
+    not_today: bool = False
+    weekdays: list[int] = field(default_factory=list)  # Monday is 0
+    rank: str = ""  # which of a month's such weekdays, in cron's notation
+    dates: list[str] = field(default_factory=list)  # days of the month, in cron's notation
+    date: tuple[int | None, int, int] | None = None  # year, month and day
+    times: list[str] = field(default_factory=list)  # as written, since "in the evening" may follow
+    part: str = ""  # of the day
+
+
+def scan(text: str) -> tuple[Said, str]:
+    """Takes phrases from the front for as long as they add something, and returns the rest as it was written."""
+    said, heard = Said(), set[str]()
+    while True:
+        for topics, pattern, note in _PHRASES:
+            found = re.match(rf",?\s*{spaced(pattern)}{WORD_ENDS}", text, re.IGNORECASE)
+            if found and heard.isdisjoint(topics.split()):
+                note(said, {name: " ".join(words.lower().split()) for name, words in found.groupdict("").items()})
+                heard.update(topics.split())
+                text = text[found.end() :]
+                break
+        else:
+            return said, text
+
+
+def spaced(pattern: str) -> str:
+    return pattern.replace(" ?", r"\s*").replace(" ", r"\s+")
+
+
+def time_of(written: str, part: str) -> time:
+    if written in ("noon", "midday", "midnight"):
+        return time(0 if written == "midnight" else 12)
+    hour, minute, *_ = [*map(int, re.findall(r"\d+", written)), 0]
+    meridiem = re.search(_MERIDIEM, written)
+    if hour > 23 or minute > 59 or (meridiem and not 1 <= hour <= 12):
+        raise Refusal(f"{written} is not a time of day. Write it as in 9, 9:30pm or 21:30.")
+    if meridiem:
+        hour = hour % 12 + (12 if meridiem[0].startswith("p") else 0)
+    elif part in ("evening", "night") and hour == 12:
+        hour = 0
+    elif part not in ("", "morning") and (6 if part == "night" else 1) <= hour < 12:
+        hour += 12
+    return time(hour, minute)
+
+
+Words = dict[str, str]
+
+
+def _count(word: str) -> int:
+    number = int(word) if word.isdecimal() else _NUMBERS.index(word) + 1 if word in _NUMBERS else 1 + (word == "other")
+    if not number:
+        raise Refusal("An amount of time has to be more than zero, as in every 2 hours or in 20 minutes.")
+    return number
+
+
+def _weekday(word: str) -> int:
+    return [name[:3] for name in DAY_NAMES].index(word[:3])
+
+
+def _weekdays(text: str) -> list[int]:
+    days: set[int] = set()
+    for span in re.split(_AND, text):
+        if named := re.findall(rf"\b{DAY}\b", span):
+            first, last = _weekday(named[0]), _weekday(named[-1])
+            days.update((first + step) % 7 for step in range((last - first) % 7 + 1))
+        else:
+            days.update((5, 6) if span.startswith("weekend") else range(5))
+    return sorted(days)
+
+
+def _ordinal(word: str) -> str:
+    return "L" if word == "last" else str(_RANKS.index(word) + 1 if word in _RANKS else int(word[:-2]))
+
+
+def _period(said: Said, words: Words) -> None:
+    unit, count = words["unit"][0], _count(words.get("count", ""))
+    said.every = "week" if unit == "w" else "days" if unit == "d" else "minutes"
+    said.step = count * 60 if unit == "h" else count
+
+
+def _half_hourly(said: Said, words: Words) -> None:
+    said.every, said.step = "minutes", 30
+
+
+def _every_part(said: Said, words: Words) -> None:
+    said.every, said.part = "days", words["part"]
+
+
+def _every_weekday(said: Said, words: Words) -> None:
+    said.every, said.step, said.weekdays = "week", _count(words.get("count", "")), _weekdays(words["days"])
+
+
+def _on_weekday(said: Said, words: Words) -> None:
+    said.weekdays, said.not_today = _weekdays(words["days"]), words["lead"] == "next"
+    if not said.every and re.search(r"(days|ends)\b", words["days"]):  # "on Mondays"
+        said.every = "week"
+
+
+def _monthly(said: Said, words: Words) -> None:
+    said.every = "month"
+    if words.get("rank"):
+        rank = _ordinal(words["rank"])
+        said.weekdays, said.rank = [_weekday(words["day"])], rank if rank == "L" else f"#{rank}"
+    said.dates = [_ordinal(word) for word in re.findall(_ORDINAL, words.get("dates", ""))]
+
+
+def _yearly(said: Said, words: Words) -> None:
+    said.every = "year"
+
+
+def _date(said: Said, words: Words) -> None:
+    month = words["month"]
+    number = int(month) if month.isdecimal() else [name[:3] for name in MONTH_NAMES].index(month[:3]) + 1
+    said.date = int(words["year"]) if words["year"] else None, number, int(words["date"])
+
+
+def _near_day(said: Said, words: Words) -> None:
+    said.in_days = int(words["day"] == "tomorrow")
+    if words["day"] == "tonight":
+        said.part = "night"
+
+
+def _delay(said: Said, words: Words) -> None:
+    amounts = re.findall(rf"({COUNT}) ?({UNIT})(?![a-z])", words["delay"].replace(" and ", " "))
+    minutes = 30 if "half" in words["delay"] else sum(_count(count) * MINUTES_IN[unit[0]] for count, unit in amounts)
+    said.in_minutes = minutes
+    if all(unit[0] in "dw" for _, unit in amounts):
+        said.in_days = minutes // MINUTES_IN["d"]
+
+
+def _times(said: Said, words: Words) -> None:
+    said.times = re.findall(_TIME, words["times"])
+
+
+def _part(said: Said, words: Words) -> None:
+    said.part = words["part"]
+
+
+_AMOUNT = rf"(?:\d{{1,4}} ?|(?:an?|{'|'.join(_NUMBERS)}) ){UNIT}"
+
+# What a phrase settles, so that no later one may; its pattern; and what to note. The first that fits is taken.
+_PHRASES: tuple[tuple[str, str, Callable[[Said, Words], None]], ...] = (
+    ("repeat day", rf"(?:on )?(?:the )?(?:{_NTH_DAY}|{_DATES}) {_OF_MONTH}", _monthly),
+    ("repeat day", rf"{_EVERY} (?:{_NTH_DAY}|{_DATES}) of the month", _monthly),
+    ("repeat day", rf"{_MONTHLY},? on (?:the )?(?:{_NTH_DAY}|{_DATES})", _monthly),
+    ("repeat", _MONTHLY, _monthly),
+    ("repeat", rf"(?:{_EVERY} year|yearly|annually)", _yearly),
+    ("repeat day", rf"{_EVERY} (?:(?P<count>other) )?{_DAYS}", _every_weekday),
+    ("repeat", rf"{_EVERY} half (?:an )?hour", _half_hourly),
+    ("repeat", rf"{_EVERY} (?:(?P<count>{COUNT}) ?)?(?P<unit>{UNIT})", _period),
+    ("repeat", r"(?P<unit>hourly|daily|weekly)", _period),
+    ("repeat part", rf"{_EVERY} {_PART}", _every_part),
+    ("repeat day", rf"in (?P<delay>half an hour|{_AMOUNT}(?:(?: and | ?){_AMOUNT})?)", _delay),
+    ("day", r"(?P<day>today|tonight|tomorrow)", _near_day),
+    ("day", r"(?:on )?(?P<year>\d{4})-(?P<month>\d\d?)-(?P<date>\d\d?)", _date),
+    ("day", rf"(?:on )?(?:the )?{_NTH} (?:of )?(?P<month>{MONTH}){_YEAR}", _date),
+    ("day", rf"(?:on )?(?P<month>{MONTH}) {_NTH}{_YEAR}", _date),
+    ("day", rf"(?:(?P<lead>on|next|this) )?{_DAYS}", _on_weekday),
+    ("time early", rf"at (?P<times>{_TIME}(?:{_AND}(?:at )?{_TIME})*)", _times),
+    ("time early", rf"(?P<times>{PLAINLY_A_TIME}(?:{_AND}{PLAINLY_A_TIME})*)", _times),
+    ("part", rf"(?:in the |at |this ){_PART}", _part),
+    ("part early", rf"{_PART}s?", _part),  # only before the time: after it, "morning briefing" is an objective
+)

@@ -1,0 +1,103 @@
+"""Reads when a schedule is meant to run. What it has to assume it says, and what it can't read it refuses."""
+
+import re
+from datetime import UTC, tzinfo
+from itertools import islice, pairwise
+
+from cronsim import CronSimError
+
+from bot.schedules import phrases
+from bot.schedules.meaning import Meaning, Reading, with_examples
+from bot.schedules.phrases import COUNT, DAY, MONTH, PLAINLY_A_TIME, UNIT, WORD_ENDS
+from bot.schedules.timing import Cron, Timing
+from engine.values import Refusal, shortened
+
+FEWEST_MINUTES_APART = 5
+SLOTS_EXAMINED = 400  # more than a day of the densest schedule that is allowed
+
+_NICKNAMES = {
+    "hourly": "0 * * * *",
+    "daily": "0 0 * * *",
+    "midnight": "0 0 * * *",
+    "weekly": "0 0 * * 0",
+    "monthly": "0 0 1 * *",
+    "yearly": "0 0 1 1 *",
+    "annually": "0 0 1 1 *",
+}
+_FIELD = r"[\w*,/#?-]+"
+_CRON = rf"(?:cron:?\s+)?[`\"'“]?(?P<line>@\w+|(?:[\d*][\d*,/-]*\s+){{2}}(?:{_FIELD}\s+){{2}}{_FIELD})[`\"'”]?"
+# An objective that begins like this may well be more of the timing.
+_MORE_TIMING = (
+    r"(?:except|excluding|but|unless|until|till|through|between|starting|beginning|ending|only|or|and|every|each"
+    rf"|(?:at|from|to|on|after|before|past)(?: the)? (?:\d\S*|{DAY}|{MONTH}|week\S*|noon|midnight|today|tomorrow)"
+    rf"|(?:in|of|during) {MONTH}|(?:for|in) (?:the next )?{COUNT} (?:{UNIT}|months?|years?)|next (?:week|month|year)"
+    rf"|{PLAINLY_A_TIME}|today|tomorrow|[ap]\.?m\.?|[\d*?][\d*,/:.#-]*|{DAY}(?:[-,]{DAY})+)"
+)
+_A_ZONE = (
+    r"\(?(?:in )?(?:(?:utc|gmt)(?:[+-][\d:]+)?|(?-i:[ECMP][SD]?T|[CEW]ES?T|[BIJK]ST|AE[SD]T|(?:[A-Z]\w+ ){1,2}time)"
+    r"|(?:africa|america|asia|atlantic|australia|europe|pacific)/\S+)\)?"
+)
+
+
+def read(when: str, now: float, zone: tzinfo) -> Reading:
+    """For a text that is all timing."""
+    reading, rest = split(when, now, zone)
+    if rest:
+        raise _unreadable(rest)
+    return reading
+
+
+def split(text: str, now: float, zone: tzinfo) -> tuple[Reading, str]:
+    """The timing that a text begins with, and the objective after it. Raises Refusal."""
+    text = re.sub(r"(?i)^once,?\s+(?!an?\s|every|per)", "", text.strip())
+    said, rest = phrases.scan(text)
+    if rest != text:
+        objective = _objective(rest)
+        reading = Meaning(said, now, zone).reading()
+    elif cron := re.match(_CRON + WORD_ENDS, text, re.IGNORECASE):
+        objective = _objective(text[cron.end() :])
+        reading = _cron(" ".join(cron["line"].split()))
+    else:
+        raise _unreadable(text)
+    _require_slots(reading.timing, now)
+    return reading, objective
+
+
+def _unreadable(text: str, advice: str = "") -> Refusal:
+    return with_examples(f"I can't read “{shortened(text, 40)}” as a time. {advice}".strip())
+
+
+def _objective(rest: str) -> str:
+    if marked := re.match(r"\s*:|\s+[-–—]\s", rest):
+        return rest[marked.end() :].strip()
+    rest = rest.lstrip(",.;").strip()
+    if re.match(phrases.spaced(_A_ZONE) + WORD_ENDS, rest, re.IGNORECASE):
+        raise Refusal("Leave the time zone out. Times are in your own, which the timezone command shows and sets.")
+    if re.match(phrases.spaced(_MORE_TIMING) + WORD_ENDS, rest, re.IGNORECASE):
+        raise _unreadable(rest, "If that is where the objective begins, put a colon before it. ")
+    return rest
+
+
+def _cron(line: str) -> Reading:
+    if line.startswith("@"):
+        if line[1:].lower() not in _NICKNAMES:
+            raise _unreadable(line, f"Cron's names are {', '.join(f'@{name}' for name in _NICKNAMES)}. ")
+        line = _NICKNAMES[line[1:].lower()]
+    _, _, dates, _, weekdays = line.split()
+    either = not (dates.startswith("*") or weekdays.startswith("*"))
+    return Reading(Cron(lines=(line,)), ("As in cron, a day counts if its date or its weekday fits.",) * either)
+
+
+def _require_slots(timing: Timing, now: float) -> None:
+    try:
+        # In UTC, so that a clock change doesn't make two slots look close.
+        slots = list(islice(timing.slots(now, UTC), SLOTS_EXAMINED if isinstance(timing, Cron) else 2))
+    except CronSimError as error:
+        raise Refusal(
+            f"That can never happen: {str(error).lower()}. A cron line is minute (0-59), hour (0-23), a day that the "
+            "month has, month (1-12) and weekday (0-7, from Sunday), as in 0 9 * * 1-5."
+        ) from None
+    if not slots:
+        raise Refusal("That can never happen: no day fits. One that does is 0 9 1 * *, the 1st of every month.")
+    if any(later - earlier < FEWEST_MINUTES_APART * 60 for earlier, later in pairwise(slots)):
+        raise Refusal(f"That is too often. A schedule's runs are at least {FEWEST_MINUTES_APART} minutes apart.")

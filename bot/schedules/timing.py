@@ -1,0 +1,87 @@
+"""When a schedule's slots are. Each kind yields those after a given moment, as timestamps in order."""
+
+import heapq
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta, tzinfo
+from itertools import count, groupby
+from typing import Annotated, Literal
+
+from cronsim import CronSim
+from pydantic import Field
+
+from engine.values import Value
+
+
+class Cron(Value):
+    """Debian's cron: a fixed time that a clock change skips runs right after it, and one that it repeats runs once."""
+
+    kind: Literal["cron"] = "cron"
+    lines: tuple[str, ...]  # 09:00 and 17:30 take one each
+
+    def slots(self, after: float, zone: tzinfo) -> Iterator[float]:
+        start = datetime.fromtimestamp(after, zone)
+        merged = heapq.merge(*(map(datetime.timestamp, CronSim(line, start)) for line in self.lines))
+        # From the second pass through a repeated hour, cronsim goes back to the first.
+        return (slot for slot, _ in groupby(merged) if slot > after)
+
+    @property
+    def words(self) -> str:
+        start = datetime.fromtimestamp(0, UTC)
+        explained = [CronSim(line, start).explain() for line in self.lines]
+        return ", and ".join(text[0].lower() + text[1:] for text in explained)
+
+
+class Interval(Value):
+    """Elapsed time, for a period that doesn't divide an hour or a day."""
+
+    kind: Literal["interval"] = "interval"
+    minutes: int
+    since: float
+
+    def slots(self, after: float, zone: tzinfo) -> Iterator[float]:
+        seconds = self.minutes * 60
+        return (self.since + step * seconds for step in count(max(int((after - self.since) // seconds), 0) + 1))
+
+    @property
+    def words(self) -> str:
+        return f"every {self.minutes} minutes" if self.minutes % 60 else f"every {self.minutes // 60} hours"
+
+
+class EveryFewDays(Value):
+    """The same time on the wall clock. Cron's `*/3` would begin again with each month."""
+
+    kind: Literal["days"] = "days"
+    days: int
+    first: datetime  # on the wall clock
+
+    def slots(self, after: float, zone: tzinfo) -> Iterator[float]:
+        passed = (datetime.fromtimestamp(after, zone).date() - self.first.date()).days // self.days
+        every = (instant(self.first + timedelta(step * self.days), zone) for step in count(max(passed, 0)))
+        return (slot for slot in every if slot > after)
+
+    @property
+    def words(self) -> str:
+        period = f"{self.days} days" if self.days % 7 else f"{self.days // 7} weeks on {self.first:%A}"
+        return f"at {self.first:%H:%M} every {period}"
+
+
+class Once(Value):
+    kind: Literal["once"] = "once"
+    at: float
+
+    def slots(self, after: float, zone: tzinfo) -> Iterator[float]:
+        return iter([self.at] if self.at > after else [])
+
+    @property
+    def words(self) -> str:
+        return "once"
+
+
+Timing = Annotated[Cron | Interval | EveryFewDays | Once, Field(discriminator="kind")]
+
+
+def instant(wall: datetime, zone: tzinfo) -> float:
+    """When the wall clock first shows this time, or jumps past it."""
+    while datetime.fromtimestamp(wall.replace(tzinfo=zone).timestamp(), zone).replace(tzinfo=None) != wall:
+        wall += timedelta(minutes=1)
+    return wall.replace(tzinfo=zone).timestamp()

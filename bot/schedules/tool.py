@@ -1,0 +1,46 @@
+"""The chat agent's way to propose a schedule. Only a person can save it."""
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection
+
+from bot.schedules import proposals, reading, rows
+from bot.schedules.proposals import Wish
+from engine.events import Heard
+from engine.services import Services
+from engine.tools.base import Result, Tool, ToolContext, ToolError
+from engine.values import Refusal, id_for
+
+
+class Proposal(BaseModel):
+    when: str = Field(description="Local time: cron, 'every Monday at 9', 'in 2 hours'")
+    objective: str = Field(description="Complete by itself")
+
+
+class ProposeSchedule(Tool[Proposal]):
+    name = "propose_schedule"
+    description = "Propose a later or recurring run."
+    arguments = Proposal
+    repeatable = True  # the schedule's id comes from the call
+
+    def __init__(self, services: Services, conversation_id: str, heard: Heard) -> None:
+        self._services, self._heard = services, heard
+
+    def risky(self, arguments: Proposal, context: ToolContext) -> bool:
+        return False
+
+    async def run(self, arguments: Proposal, context: ToolContext) -> Result:
+        services, heard, schedule_id = self._services, self._heard, id_for(context.call_key)
+
+        def propose(connection: Connection) -> None:
+            if rows.find(connection, schedule_id):
+                return  # after a crash, its time may no longer read as it did
+            now, zone_name = services.clock(), proposals.zone_name_of(connection, services, heard.speaker.person)
+            when = reading.read(arguments.when, now, rows.zone_named(zone_name))
+            wish = Wish(schedule_id, arguments.objective, when, zone_name, heard.speaker, heard.blueprint_id, now)
+            proposals.propose(connection, services, wish)
+
+        try:
+            await services.store.write(propose)
+        except Refusal as refusal:
+            raise ToolError(str(refusal)) from None
+        return Result("Shown with buttons. It is not scheduled until the person saves it.", final=True)
