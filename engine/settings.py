@@ -1,6 +1,7 @@
 """Everything that the engine can be told."""
 
 from datetime import UTC, tzinfo
+from functools import cache
 from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -15,10 +16,15 @@ from engine.tools.web.settings import WebSettings
 from engine.values import Settings, nearest
 
 
+@cache
+def _zones() -> dict[str, str]:
+    return {name.lower(): name for name in sorted(available_timezones(), key=len, reverse=True)}
+
+
 def zone_name(given: str) -> str:
     """The IANA name of a time zone, however it was capitalised or spaced. A city's name alone will do."""
     wanted = given.strip().replace(" ", "_").lower()
-    names = {name.lower(): name for name in sorted(available_timezones(), key=len, reverse=True)}
+    names = _zones()
     cities = {key.rpartition("/")[2]: name for key, name in names.items() if not key.startswith("etc/")}
     if found := names.get(wanted) or cities.get(wanted):
         return found
