@@ -2,25 +2,58 @@
 
 import json
 from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from bot.cli.common import ConfigOption, transact
+from bot.cli.printing import command_line, print_table, utf8_stdout
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from engine.budget.usage import Spending
     from engine.run.listing import Run
+    from engine.run.state import RunState
+
+USUALLY_LISTED = 20
+
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="The run's id, as `purser runs` lists it.")]
 
 
 def runs(
     config: ConfigOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every run as JSON.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help=f"List more than the newest {USUALLY_LISTED}.")] = False,
 ) -> None:
     """List runs, newest first."""
+    from engine.money import dollars
     from engine.run import listing
+    from engine.values import shortened
 
-    found = transact(config, listing.search)
-    print(json.dumps([_as_json(run) for run in found], indent=2))
+    limit = None if as_json or everything else USUALLY_LISTED
+    found = transact(config, partial(listing.search, limit=limit and limit + 1))
+    if as_json:
+        print(json.dumps([_as_json(run) for run in found], indent=2))
+        return
+    if not found:
+        print("There are no runs yet.")
+        return
+    rows = [
+        (run.id, _local(run.created_at), run.state, dollars(run.spent), dollars(run.cap), shortened(run.objective, 70))
+        for run in found[:limit]
+    ]
+    print_table(
+        ("Run", "Started", "State", "Spent", "Cap", "Objective"), rows, figures=("Spent", "Cap"), loose="Objective"
+    )
+    if len(found) > len(rows):
+        print("There are older ones: --all lists them.")
+
+
+def _local(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, UTC).astimezone():%Y-%m-%d %H:%M}"
 
 
 def _as_json(run: "Run") -> dict[str, Any]:
@@ -41,3 +74,73 @@ def _as_json(run: "Run") -> dict[str, Any]:
         "created_at": stamp(run.created_at),
         "ended_at": stamp(run.ended_at),
     }
+
+
+def show(
+    run_id: RunArgument,
+    config: ConfigOption = None,
+    journal: Annotated[bool, typer.Option("--journal", help="Print its events as JSON lines.")] = False,
+) -> None:
+    """Show a run's details, then its answer or its verified parts."""
+    if journal:
+        for line in transact(config, partial(_journal, run_id)):
+            print(json.dumps(line))
+    else:
+        _print_run(config, *transact(config, partial(_load, run_id)))
+
+
+def _journal(run_id: str, connection: "Connection") -> list[dict[str, Any]]:
+    from engine.run import listing
+    from engine.store import jobs
+
+    past = jobs.read(connection, listing.get(connection, run_id).id)
+    return [{"seq": seq, "event": type(event).__name__, **event.model_dump(mode="json")} for seq, event in past]
+
+
+def _load(run_id: str, connection: "Connection") -> "tuple[Run, RunState, list[Spending]]":
+    from engine.budget.usage import spending
+    from engine.run import listing
+    from engine.run.state import RunState
+
+    run = listing.get(connection, run_id)
+    return run, RunState.load(connection, run.id), spending(connection, "stage", job_id=run.id)
+
+
+def _print_run(given: Path | None, run: "Run", state: "RunState", by_stage: "list[Spending]") -> None:
+    from bot.cards.run import details
+    from bot.config import file
+    from channels.terminal.screen import Screen
+    from engine.values import shortened
+    from engine.workspaces import Workspaces
+
+    path, screen = file.find(given), Screen(utf8_stdout())
+    workspaces = Workspaces(file.data_dir(path, file.read(path) if path else {}))
+    screen.markdown(details(run, state, by_stage))
+    parts = [(f"✓ {shortened(node.node.title, 80)}", node.output, list(node.files)) for node in state.verified]
+    for title, text, files in [("Answer", state.answer.text, state.files)] if state.answer else parts:
+        screen.gap()
+        screen.line(f"── {title} ──", "bold")
+        (screen.markdown if screen.is_terminal else screen.verbatim)(text)
+        for delivery in files:
+            screen.line(f"📎 {workspaces.path(delivery)}")
+    if state.open_questions:
+        screen.gap()
+        screen.line(f"It is waiting for an answer: {command_line('resume', run.id, given)}")
+
+
+def stop(run_id: RunArgument, config: ConfigOption = None) -> None:
+    """Stop a run, wherever it is working. This is final."""
+    from channels.terminal.channel import login_name
+    from engine.money import dollars
+    from engine.requester import Requester
+    from engine.run import lifecycle
+
+    def stop_it(connection: "Connection") -> "tuple[Run, RunState, list[Spending]]":
+        lifecycle.stop(connection, run_id, Requester(person=f"terminal:{login_name()}", name=login_name(), admin=True))
+        return _load(run_id, connection)
+
+    run, state, by_stage = transact(config, stop_it)
+    at_most = "at most " if any(row.assumed for row in by_stage) else ""
+    print(f"Stopped {run.id}. It spent {at_most}{dollars(run.spent)} of {dollars(run.cap)}.")
+    if state.verified:
+        print(f"To get the verified parts: {command_line('show', run.id, config)}")

@@ -1,0 +1,85 @@
+"""A conversation at the terminal."""
+
+import signal
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, func, select
+
+from bot import chats
+from bot.cli.sitting import Sitting, answers_a_question
+from channels.terminal.keyboard import Keyboard
+from engine import questions
+from engine.events import Question
+from engine.run import listing
+from engine.store.tables import jobs
+
+_LEAVING = ("/quit", "/exit")
+_ABOUT_WORK_UNDER_WAY = ("/stop", "/steer", "/status")
+
+
+@dataclass(frozen=True)
+class _Look:
+    busy: bool
+    asked: list[Question]
+
+
+class Chat:
+    def __init__(self, sitting: Sitting, keyboard: Keyboard) -> None:
+        self._sitting, self._keyboard, self._screen = sitting, keyboard, sitting.screen
+
+    async def converse(self) -> int | None:
+        """Until the input has ended and all that it led to is shown. Returns the signal that cut it short, if any."""
+        sitting, keyboard, reading = self._sitting, self._keyboard, True
+        while True:
+            await sitting.gateway.inbox.settle()
+            look = await sitting.services.store.read(self._look)
+            await sitting.show_all()
+            if sitting.signals:
+                received = sitting.signals.pop(0)
+                self._screen.gap()
+                if received != signal.SIGINT or not (look.busy or look.asked):
+                    return received
+                await sitting.channel.say("/stop")
+                await sitting.gateway.inbox.settle()
+                if not keyboard.is_terminal:  # the rest of a script must not go on
+                    await sitting.show_all()
+                    return received
+            elif not reading:
+                if not look.busy:
+                    return None
+                await sitting.pause()
+            elif not keyboard.listen().done():
+                if keyboard.is_terminal and (look.asked or not look.busy):
+                    self._screen.prompt("> ")
+                await sitting.pause(keyboard.listen())
+            elif self._waits_its_turn(keyboard.listen().result() or "", look):
+                await sitting.pause()
+            elif (typed := await keyboard.take_pasted()) is None or typed.strip().lower() in _LEAVING:
+                reading = False
+                if look.busy and keyboard.is_terminal:
+                    self._screen.line("Finishing what is under way. Ctrl-C stops it.", "dim")
+            else:
+                await self._hand_in(typed, look)
+
+    def _waits_its_turn(self, typed: str, look: _Look) -> bool:
+        """Piped lines were written ahead, each for the reply to the one before."""
+        return look.busy and not self._keyboard.is_terminal and not typed.lower().startswith(_ABOUT_WORK_UNDER_WAY)
+
+    async def _hand_in(self, typed: str, look: _Look) -> None:
+        channel = self._sitting.channel
+        if self._keyboard.is_terminal:
+            self._screen.entered()
+        if not typed.strip() or (not typed.startswith("/") and await self._sitting.answer(typed, look.asked)):
+            return
+        # Once the talk has moved on, a "2" is meant for the model, and not for "Run again".
+        asking = {choice.message_id for choice in channel.choices.open if answers_a_question(choice.button)}
+        channel.choices.withdraw(lambda choice: choice.message_id not in asking)
+        await channel.say(typed)
+
+    def _look(self, connection: Connection) -> _Look:
+        services, address = self._sitting.services, self._sitting.channel.address
+        due = select(func.count()).where(jobs.c.owner == services.process, jobs.c.wake_at <= services.clock())
+        busy = bool(connection.scalar(due))
+        live = [run.id for run in reversed(listing.search(connection, live=True, place=address.chat_key))]
+        ours = filter(None, [chats.conversation(connection, address), *live])
+        return _Look(busy, [question for job in ours for question in questions.open_in(connection, job)])

@@ -1,0 +1,75 @@
+"""`purser demo`."""
+
+import asyncio
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.cli.printing import utf8_stdout
+
+CALL_SECONDS = 0.3  # slow enough to watch
+
+_OPENING = """\
+**Purser demo.** The model is scripted: nothing is paid, and nothing leaves this machine.
+The engine, the budget and the cards are the real ones.
+
+Watch a reviewer catch a mistake, and the run stop to ask before it could pass its cap."""
+_SHOWN = """\
+- **Checked before it is said:** a wrong part was sent back, and only verified parts went into the answer.
+- **Never past the cap:** each call's worst case is reserved first, so the run asked before it could overspend."""
+_CLOSING = """\
+The model was scripted, and nothing was paid.
+To use a real one, in Telegram, in Slack or here: `purser init`"""
+
+
+def demo(
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Ignored: the demo needs no config.")] = None,
+) -> None:
+    """Watch a whole run on a scripted model. It is offline and free."""
+    with tempfile.TemporaryDirectory(prefix="purser-demo-", ignore_cleanup_errors=True) as folder:
+        status = asyncio.run(_demo(Path(folder)))
+    if status:
+        raise typer.Exit(status)
+
+
+async def _demo(data_dir: Path) -> int:
+    from channels.terminal.screen import Screen
+
+    screen = Screen(utf8_stdout())
+    screen.markdown(_OPENING)  # there is something to read while the rest loads
+
+    from bot import logs
+    from bot.cli import demo_script
+    from bot.cli.following import Follower
+    from bot.cli.sitting import sit
+    from bot.cli.terminal import FAILED, SIGNALLED
+    from bot.config.schema import Config
+    from channels.terminal.keyboard import Keyboard
+    from engine.engine import Engine
+    from engine.model.scripted import Scripted
+    from engine.run import lifecycle
+
+    logs.configure("error", str)
+    config = Config.model_validate({**demo_script.SETTINGS, "data_dir": data_dir})
+    provider, keyboard = Scripted(demo_script.Script(), CALL_SECONDS), Keyboard(sys.stdin)
+    async with Engine.open(config, data_dir, provider=provider) as engine, sit(config, engine, screen) as sitting:
+        order = lifecycle.Order(demo_script.OBJECTIVE, sitting.requester)
+        await engine.store.write(partial(lifecycle.start, services=engine.services, order=order))
+        attended = keyboard.is_terminal and screen.is_terminal
+        follower = Follower(sitting, order.id, keyboard if attended else Keyboard(None))
+        with sitting.noting_signals():
+            outcome = await follower.follow()
+            while not (attended or outcome.run.ended_at or outcome.signal):
+                screen.line("There is no terminal to ask, so the demo approves by itself.")
+                await sitting.answer("approve", outcome.state.open_questions)
+                outcome = await follower.follow()
+    if outcome.run.state == "succeeded":
+        screen.gap()
+        screen.markdown(_SHOWN)
+    screen.gap()
+    screen.markdown(_CLOSING)
+    return SIGNALLED + outcome.signal if outcome.signal else FAILED if outcome.run.state == "failed" else 0

@@ -1,0 +1,158 @@
+"""Stays with one run until it ends, waits for an answer that can't be had here, or is interrupted."""
+
+import asyncio
+import signal
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from sqlalchemy import Connection
+
+from bot.cards import questions as question_cards
+from bot.cards import run as cards
+from bot.cli.sitting import Sitting
+from bot.outbox import rows
+from channels.terminal.keyboard import Keyboard
+from engine import questions
+from engine.budget.usage import spending
+from engine.events import Checked, Event, NearLimit, NodeJudged, Overrun, Question
+from engine.run import lifecycle, listing
+from engine.run.listing import Run
+from engine.run.state import RunState
+from engine.store import jobs
+from engine.values import Refusal, shortened
+
+PIPE_SECONDS = 2  # how long a pipe that is open but silent gets to answer
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: Run
+    state: RunState
+    signal: int | None
+
+
+@dataclass(frozen=True)
+class _Look:
+    run: Run
+    owner: str | None
+    at_rest: bool
+    asked: list[Question]
+    news: list[tuple[int, Event]]
+
+
+class Follower:
+    def __init__(self, sitting: Sitting, run_id: str, keyboard: Keyboard) -> None:
+        self._sitting, self._id, self._keyboard = sitting, run_id, keyboard
+        self._services, self._store, self._screen = sitting.services, sitting.services.store, sitting.screen
+        self._attended = keyboard.is_terminal and sitting.screen.is_terminal
+        self._can_answer = True
+        self._prompted: set[str] = set()
+        self._state, self._seen = RunState(), 0
+
+    async def follow(self) -> Outcome:
+        sitting, interrupted = self._sitting, None
+        first = await self._store.read(self._look)
+        visiting = first.run.place != sitting.requester.place
+        if visiting:
+            for self._seen, event in first.news:
+                self._state.apply(event)
+            await self._store.write(partial(self._mirror, []))
+        while True:
+            look = await self._store.read(self._look)
+            ours = look.owner == self._services.process
+            if not (ours or look.run.ended_at or (look.owner and sitting.is_alive(look.owner))):
+                await self._store.write(partial(self._take_over, look.owner))
+                continue
+            for self._seen, event in look.news:
+                self._state.apply(event)
+                self._explain(event)
+            if visiting and look.news:
+                await self._store.write(partial(self._mirror, [event for _, event in look.news]))
+            await sitting.show_all()
+            if look.run.ended_at or (look.asked and look.at_rest and not self._can_answer):
+                break
+            if sitting.signals:
+                interrupted = sitting.signals.pop(0)
+                self._screen.gap()
+                if interrupted != signal.SIGINT or not ours:
+                    break
+                with suppress(Refusal):  # it has just ended
+                    await self._store.write(partial(lifecycle.stop, run_id=self._id, by=sitting.requester))
+            elif look.asked and self._can_answer:
+                await self._ask(look.asked)
+            else:
+                await sitting.pause()
+        return Outcome(look.run, self._state, interrupted)
+
+    def _look(self, connection: Connection) -> _Look:
+        # The news is read last, so that it holds all that the rest reflects.
+        job, run = jobs.find(connection, self._id), listing.get(connection, self._id)
+        asked = questions.open_in(connection, self._id)
+        at_rest = job.wake_at is None or job.wake_at > self._services.clock()
+        return _Look(run, job.owner, at_rest, asked, jobs.read(connection, self._id, self._seen, milestones=True))
+
+    def _take_over(self, dead_owner: str | None, connection: Connection) -> None:
+        if jobs.find(connection, self._id).owner == dead_owner:
+            jobs.change(connection, self._id, owner=self._services.process)
+            jobs.wake(connection, self._id)  # a limit that it waits for may have changed
+
+    async def _ask(self, asked: list[Question]) -> None:
+        keyboard, ids = self._keyboard, {question.id for question in asked}
+        if self._attended:
+            if not ids & self._prompted:
+                keyboard.forget_typed_ahead()
+            self._prompted = ids
+            self._screen.prompt("Your answer: ")
+            await self._sitting.pause(keyboard.listen())
+            if not keyboard.listen().done():
+                return
+        elif not keyboard.is_terminal:
+            await asyncio.wait([keyboard.listen()], timeout=PIPE_SECONDS)
+        typed = await self._typed()
+        if typed is None:
+            self._can_answer = False
+        elif not await self._sitting.answer(typed, asked):
+            numbers = ", ".join(str(choice.number) for choice in self._sitting.channel.choices.open)
+            self._screen.line(f"That is not one of the choices ({numbers})." if numbers else "Type your answer.")
+            self._can_answer = self._attended
+
+    async def _typed(self) -> str | None:
+        keyboard = self._keyboard
+        if (keyboard.is_terminal and not self._attended) or not keyboard.listen().done():
+            return None
+        if (typed := await keyboard.take_pasted()) is not None and self._attended:
+            self._screen.entered()
+        return typed
+
+    def _explain(self, event: Event) -> None:
+        """A card has no room for why something was sent back. A terminal has."""
+        if isinstance(event, NodeJudged | Checked) and not event.verdict.passed:
+            what, attempt = "the answer", len(self._state.compositions)
+            if isinstance(event, NodeJudged):
+                node = self._state.nodes[event.node]
+                what, attempt = f"“{shortened(node.node.title, 60)}”", node.attempt
+            reason = shortened(event.verdict.feedback, 300)
+            self._screen.line(f"  ↻ Try {attempt} of {what} was rejected: {reason}", "yellow")
+
+    def _mirror(self, news: list[Event], connection: Connection) -> None:
+        """A run reports to the chat that it began in. This gives the terminal its own copies of those messages."""
+        services, address, run_id = self._services, self._sitting.channel.address, self._id
+        run, state = listing.get(connection, run_id), RunState.load(connection, run_id)
+        card, slot = cards.card(run, state, time.time()), f"copy:{address.key}"
+        rows.progress(connection, address, card, f"{slot}card", first_is_urgent=True)
+        for event in news:
+            if isinstance(event, NearLimit):
+                rows.put(connection, address, question_cards.near_limit(event))
+            elif isinstance(event, Overrun):
+                rows.put(connection, address, question_cards.overrun(event))
+        for question in state.open_questions:
+            message = question_cards.ask(question, run_id, state, services.periods.zone, services.workspaces)
+            # Under the question's own slot, it is settled together with the original.
+            rows.put_once(connection, address, message, question_cards.slot(question.id, run_id) + address.key)
+        if run.state == "succeeded":
+            rows.put_once(connection, address, cards.answer(run, state, services.workspaces), f"{slot}answer")
+        if state.end:
+            assumed = sum(row.assumed for row in spending(connection, "stage", job_id=run_id))
+            rows.put_once(connection, address, cards.finish(run, state, assumed), f"{slot}finish")

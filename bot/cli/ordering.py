@@ -1,0 +1,95 @@
+"""From a command line to a run's order. Whatever is wrong with it is refused before anything is spent."""
+
+import asyncio
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from engine.blueprints import library
+from engine.money import PositiveUsd
+from engine.requester import Requester
+from engine.run import lifecycle
+from engine.services import Services
+from engine.sources.intake import MAX_SOURCE_BYTES, add_source
+from engine.sources.source import Source
+from engine.tools.web.fetch import fetch_source
+from engine.values import Refusal, new_id
+
+
+@dataclass(frozen=True)
+class Wish:
+    objective: str
+    blueprint: str | None = None
+    cap_usd: float | None = None
+    sources: Sequence[str] = ()
+
+
+def objective_from(words: Sequence[str]) -> str:
+    if list(words) == ["-"]:
+        data = sys.stdin.buffer.read() if sys.stdin else b""
+    else:
+        data = " ".join(words).encode(errors="surrogateescape")
+    try:
+        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig").strip()
+    except UnicodeDecodeError:
+        raise Refusal("The objective is not UTF-8 text. Give a file with --source.") from None
+    if not text:
+        raise Refusal("A run needs an objective: say what you want done.")
+    return text
+
+
+def cap_from(given: str | None) -> float | None:
+    try:
+        return None if given is None else TypeAdapter[float](PositiveUsd).validate_python(given)
+    except ValidationError:
+        raise Refusal("--cap is an amount in dollars above zero, such as 0.50.") from None
+
+
+def folder_from(given: Path | None) -> Path | None:
+    if given is None:
+        return None
+    folder = given.expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise Refusal(f"Can't put files in {given}: {error.strerror}.") from None
+    return folder
+
+
+async def order(services: Services, wish: Wish, requester: Requester) -> lifecycle.Order:
+    lifecycle.require_short(services, wish.objective)
+    blueprint_id, run_id = None, new_id()
+    if wish.blueprint is not None:
+        blueprint_id = library.usable(await services.store.read(partial(library.named, name=wish.blueprint))).id
+    workspace = services.workspaces.of(run_id)
+    try:
+        sources = tuple([await _source(services, workspace, given) for given in dict.fromkeys(wish.sources)])
+    except BaseException:
+        shutil.rmtree(workspace, ignore_errors=True)
+        raise
+    return lifecycle.Order(wish.objective, requester, run_id, blueprint_id, sources, cap_usd=wish.cap_usd)
+
+
+async def _source(services: Services, workspace: Path, given: str) -> Source:
+    if not given.lower().startswith(("http://", "https://")):
+        return await add_source(workspace, Path(given).name, await asyncio.to_thread(_read, given))
+    try:
+        source = await add_source(workspace, *await fetch_source(given, services.settings.internet))
+    except Refusal as refusal:
+        raise Refusal(services.mask(f"{given}: {refusal}")) from None
+    return source.model_copy(update={"name": services.mask(given)})
+
+
+def _read(given: str) -> bytes:
+    try:
+        with Path(given).expanduser().open("rb") as file:
+            return file.read(MAX_SOURCE_BYTES + 1)  # enough for it to be refused as too large
+    except OSError as error:
+        raise Refusal(f"Can't read {given}: {error.strerror}.") from None

@@ -1,0 +1,114 @@
+"""`purser usage`."""
+
+import json
+import time
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bot.cli.common import ConfigOption, transact
+from bot.cli.printing import print_table
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from engine.budget.usage import Grouping, Spending
+
+GROUPINGS: "tuple[Grouping, ...]" = ("day", "person", "run", "stage")
+MOST_RUNS = 15
+_COUNTS = ("calls", "input_tokens", "output_tokens", "cached_tokens")
+
+
+@dataclass(frozen=True)
+class _Report:
+    groups: "dict[Grouping, list[Spending]]"
+    names: dict[str | None, str]  # of people, and of the runs that are listed
+
+
+def usage(
+    config: ConfigOption = None,
+    period: Annotated[str, typer.Option(help="today, week, month, all, or a first day such as 2030-01-31.")] = "month",
+    as_json: Annotated[bool, typer.Option("--json", help="Print every row as JSON, with token counts.")] = False,
+) -> None:
+    """Show what was spent, by day, person, run and stage."""
+    since = _first_day(period.strip().lower(), config)
+    report = transact(config, partial(_report, since))
+    if as_json:
+        by = {f"by_{by}": [{by: row.key, **_figures(row)} for row in rows] for by, rows in report.groups.items()}
+        print(json.dumps({"since": since and since.isoformat(), **_figures(*report.groups["day"]), **by}, indent=2))
+    else:
+        _print(report, f"since {since}" if since else "so far")
+
+
+def _first_day(period: str, given: Path | None) -> date | None:
+    from bot.commands.spending import first_day
+    from bot.config import file
+    from bot.config.errors import validated
+    from engine.budget.limits import Periods
+    from engine.settings import EngineSettings
+    from engine.values import Refusal
+
+    if period == "all":
+        return None
+    path = file.find(given)
+    zone_only = file.expanded({"timezone": file.read(path).get("timezone") if path else None})
+    settings = validated(EngineSettings, zone_only)
+    today = Periods(settings.limits, settings.zone).today(time.time())
+    try:
+        return date.fromisoformat(period) if period[:1].isdigit() else first_day(period, today)
+    except (ValueError, Refusal):
+        raise Refusal(f"--period is today, week, month, all, or a first day such as {today}.") from None
+
+
+def _report(since: date | None, connection: "Connection") -> _Report:
+    from bot import people
+    from engine.budget.usage import spending
+    from engine.run import listing
+    from engine.values import shortened
+
+    groups = {by: spending(connection, by, since=since.isoformat() if since else "") for by in GROUPINGS}
+    names: dict[str | None, str] = {None: "(chat)"}
+    names |= {one.person: f"{one.person} {shortened(one.name, 40)}" for one in people.everyone(connection)}
+    for run in (listing.get(connection, row.key) for row in groups["run"][:MOST_RUNS] if row.key):
+        names[run.id] = f"{run.id} {shortened(run.objective, 30)}"
+    return _Report(groups, names)
+
+
+def _figures(*rows: "Spending") -> dict[str, Any]:
+    from engine.money import DOLLAR
+
+    return {
+        "spent_usd": sum(row.cost for row in rows) / DOLLAR,
+        "assumed_usd": sum(row.assumed for row in rows) / DOLLAR,
+        **{name: sum(getattr(row, name) for row in rows) for name in _COUNTS},
+    }
+
+
+def _print(report: _Report, when: str) -> None:
+    from engine.money import dollars
+
+    if not (days := report.groups["day"]):
+        print(f"Nothing was spent {when}.")
+        return
+    print(f"Spent {dollars(sum(day.cost for day in days))} {when}.")
+    if assumed := sum(day.assumed for day in days):
+        print(f"{dollars(assumed)} of it is an upper bound, for calls whose outcome is not known.")
+    figures = ("Spent", "Calls", "Tokens in", "Tokens out")
+    for by, rows in report.groups.items():
+        shown = rows[:MOST_RUNS] if by == "run" else rows
+        cells = [
+            (
+                report.names.get(row.key, row.key or ""),
+                f"{'at most ' if row.assumed else ''}{dollars(row.cost)}",
+                *(f"{count:,}" for count in (row.calls, row.input_tokens, row.output_tokens)),
+            )
+            for row in shown
+        ]
+        print()
+        print_table((by.title(), *figures), cells, figures=figures, loose=by.title())
+        if rest := rows[len(shown) :]:
+            print(f"{len(rest):,} more: {dollars(sum(row.cost for row in rest))}. --json lists them all.")

@@ -1,0 +1,1 @@
+"""The terminal that Purser was started in."""

@@ -1,0 +1,114 @@
+"""Writes to a terminal, a pipe or a file. No text can move the cursor or be read as Rich markup."""
+
+import os
+import re
+from contextlib import suppress
+from typing import TextIO
+
+from rich.console import Console, RenderableType
+from rich.markdown import Markdown
+from rich.segment import Segment, Segments
+from rich.text import Text
+
+from channels.markdown import to_plain
+from channels.markdown.grammar import grammar
+from channels.markdown.parsing import parse
+from channels.markdown.writing import write
+
+WIDEST = 110  # columns; longer lines are hard to read
+
+_CONTROL = re.compile(r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_ERASE_LINE = "\r\x1b[2K"
+
+
+def harmless(text: str) -> str:
+    """The same text, with each character that a terminal would obey spelled out."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+class Screen:
+    def __init__(self, stream: TextIO) -> None:
+        self.is_terminal = stream.isatty()
+        self.failure: str | None = None  # why the stream stopped taking text
+        self._stream = stream
+        self._console = Console(
+            file=stream, force_terminal=self.is_terminal, markup=False, emoji=False, highlight=False
+        )
+        self._erases = self.is_terminal and not (self._console.is_dumb_terminal or self._console.legacy_windows)
+        self._passing = ""
+        self._after_gap = True
+
+    def markdown(self, markdown: str) -> None:
+        if self.is_terminal:
+            self._render(_rich(harmless(markdown)))
+        else:
+            self.verbatim(to_plain(harmless(markdown)))
+
+    def verbatim(self, text: str) -> None:
+        self.line(text.removesuffix("\n"))
+
+    def line(self, text: str, style: str = "") -> None:
+        """Never wrapped, so that a path or a command can be copied."""
+        self.clear()
+        self._after_gap = False
+        if style and self.is_terminal:
+            self._console.print(Text(harmless(text), style), soft_wrap=True)
+        else:
+            self._write(harmless(text) + "\n")
+
+    def gap(self) -> None:
+        if not self._after_gap:
+            self.line("")
+        self._after_gap = True
+
+    def passing(self, text: str) -> None:
+        """Shows the end of a text on a terminal's last line, until something else is written."""
+        if self._erases:
+            tail = Text(" ".join(harmless(text).split())[-(self._console.width - 2) // 2 :], "dim")
+            self.clear()
+            self._console.print(tail, end="", soft_wrap=True)
+            self._passing = tail.plain
+
+    def prompt(self, text: str) -> None:
+        if self.is_terminal and self._passing != text:
+            self.clear()
+            self._write(text)
+            self._passing = text
+
+    def entered(self) -> None:
+        """The person pressed Enter, so the prompt's line is theirs to keep."""
+        self._passing, self._after_gap = "", False
+
+    def clear(self) -> None:
+        if self._passing:
+            self._passing = ""
+            self._write(_ERASE_LINE if self._erases else "\n")
+
+    def _render(self, content: RenderableType) -> None:
+        self.clear()
+        self._after_gap = False
+        options = self._console.options.update_width(min(self._console.width, WIDEST))
+        # A character reference turns into its character only here.
+        segments = [Segment(harmless(part.text), part.style) for part in self._console.render(content, options)]
+        self._console.print(Segments(segments), end="")
+
+    def _write(self, text: str) -> None:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError as error:
+            if not isinstance(error, BrokenPipeError):  # `head` has all that it wants
+                self.failure = error.strerror or str(error)
+            with suppress(OSError):  # or Python would try to flush it again as it exits
+                os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+
+
+def _rich(markdown: str) -> Markdown:
+    """Rich's own parser would join a card's lines and drop anything that looks like HTML."""
+    rendered = Markdown("", justify="default", hyperlinks=False, code_theme="ansi_dark")
+    rendered.parsed = grammar().parse(write(parse(markdown)))
+    for block in rendered.parsed:
+        for token in block.children or ():
+            if token.type == "softbreak":
+                token.type = "hardbreak"
+    return rendered
