@@ -29,6 +29,9 @@ from engine.workspaces import Workspaces
 
 GRACE_SECONDS = 5  # Docker kills a container 10 s after asking it to stop
 _NAMES_A_SECRET = re.compile("key|token|secret|pass|auth|credential|cookie|dsn|ur[il]", re.IGNORECASE)
+_PROVIDER_KEY = re.compile(r"_(API_KEY|SECRET_ACCESS_KEY|AUTH_TOKEN|SESSION_TOKEN|AD_TOKEN|TOKEN_BEDROCK)$")
+# What local servers' guides say to put where a key goes. Masking these would blank ordinary words.
+_PLACEHOLDER = re.compile(r"ollama|lm-?studio|llama\.?cpp|not[-_ ]needed|unused|anything|placeholder", re.IGNORECASE)
 
 
 class Engine:
@@ -86,10 +89,8 @@ class Engine:
 
 def known_secrets(settings: BaseModel) -> list[str]:
     """The settings' own, and the keys that litellm may take from the environment."""
-    from_environment = [
-        value for name, value in os.environ.items() if re.search(r"_(API_KEY|SECRET_ACCESS_KEY)$", name)
-    ]
-    return [*_secrets_in(settings), *from_environment]
+    from_environment = [value for name, value in os.environ.items() if _PROVIDER_KEY.search(name)]
+    return [secret for secret in (*_secrets_in(settings), *from_environment) if not _PLACEHOLDER.fullmatch(secret)]
 
 
 def _secrets_in(value: object) -> Iterator[str]:
