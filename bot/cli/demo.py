@@ -14,10 +14,10 @@ from bot.cli.printing import utf8_stdout
 CALL_SECONDS = 0.3  # slow enough to watch
 
 _OPENING = """\
-**Purser demo.** The model is scripted: nothing is paid, and nothing leaves this machine.
+**Purser demo.** The model is scripted: it is offline, and nothing is paid.
 The engine, the budget and the cards are the real ones.
 
-Watch a reviewer catch a mistake, and the run stop to ask before it could pass its cap."""
+Watch a reviewer catch a mistake, and the run ask before it could pass its cap."""
 _SHOWN = """\
 - **Checked before it is said:** a wrong part was sent back, and only verified parts went into the answer.
 - **Never past the cap:** each call's worst case is reserved first, so the run asked before it could overspend."""

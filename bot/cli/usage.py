@@ -72,7 +72,8 @@ def _report(since: date | None, connection: "Connection") -> _Report:
 
     groups = {by: spending(connection, by, since=since.isoformat() if since else "") for by in GROUPINGS}
     names: dict[str | None, str] = {None: "(chat)"}
-    names |= {one.person: f"{one.person} {shortened(one.name, 40)}" for one in people.everyone(connection)}
+    named = (one for one in people.everyone(connection) if not one.person.endswith(one.name))
+    names |= {one.person: f"{one.person} ({shortened(one.name, 40)})" for one in named}
     for run in (listing.get(connection, row.key) for row in groups["run"][:MOST_RUNS] if row.key):
         names[run.id] = f"{run.id} {shortened(run.objective, 30)}"
     return _Report(groups, names)
