@@ -15,6 +15,7 @@ DEBIAN_PACKAGES = {"bwrap": "bubblewrap", "chromium": "chromium"}  # by program
 NPM_PACKAGES = {
     "@modelcontextprotocol/server-everything": "2026.8.31",
     "@modelcontextprotocol/server-filesystem": "2026.8.31",
+    "axe-core": "4.14.1",
 }
 NPM_CACHE = VENV / "npm"
 
@@ -47,7 +48,7 @@ def _install_npm_packages() -> None:
     wanted = [f"{name}@{version}" for name, version in NPM_PACKAGES.items()]
     options = ["--prefix", str(NPM_CACHE), "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
     if not (npm and _succeeds(npm, "install", *options, *wanted)):
-        _say("Some tests need the reference MCP servers, which could not be installed with npm.")
+        _say("Some tests need the reference MCP servers and axe-core, which could not be installed with npm.")
 
 
 def _installed_version(package: str) -> str | None:

@@ -70,6 +70,8 @@ runs = Table(
     Column("ended_at", Double, index=True),
     Index("ix_runs_person", "person", "created_at"),
     Index("ix_runs_place", "place", "created_at"),
+    Index("ix_runs_blueprint", "blueprint", "created_at"),
+    Index("ix_runs_created", "created_at"),
 )
 
 accounts = Table(
@@ -168,6 +170,34 @@ personal_keys = Table(
     Column("person", Text, primary_key=True),
     Column("model", Text, primary_key=True),
     _required("sealed", LargeBinary),
+)
+
+# Sign-in links, console sessions and API tokens. Only a hash of each secret is stored.
+credentials = Table(
+    "credentials",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, nullable=False, unique=True),
+    _required("kind", Text),  # link, session or token
+    _required("person", Text),
+    Column("chat", Text),  # where it was asked for, since some people are admitted by their chat
+    _required("label", Text, ""),
+    _required("created_at", Double),
+    Column("expires_at", Double),
+    Column("used_at", Double),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    _required("at", Double),
+    _required("person", Text),
+    _required("place", Text),  # console, api or a chat
+    _required("action", Text),
+    _required("subject", Text),
+    _required("detail", Text, ""),
+    sqlite_autoincrement=True,
 )
 
 # Small facts about the installation, by name.
