@@ -126,7 +126,7 @@ def _visible(request: Request, schedule_id: str, connection: Connection) -> Sche
     """Like a run, it shows in the chat that it belongs to, and in private to its owner and to admins."""
     found, viewer = rows.get(connection, schedule_id), request.requester
     if found.place != viewer.place and not (viewer.private and (viewer.admin or viewer.person == found.person)):
-        raise Refusal(f"There is no schedule {found.id} in this chat.")
+        raise Refusal(f"There is no schedule {found.id}.")
     return found
 
 

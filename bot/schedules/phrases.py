@@ -32,9 +32,12 @@ _EVERY = "(?:every|each)"
 _MONTHLY = rf"(?:{_EVERY} month|monthly)"
 _OF_MONTH = r"(?:of (?:every|each|the) month|every month)"
 _PART = r"(?P<part>morning|afternoon|evening|night)"
+_BARE_PART = rf"{_PART}s?"
 _MERIDIEM = r"[ap](?:m|\.m\.?)"
 PLAINLY_A_TIME = rf"(?:\d\d?(?:[:.]\d\d)? ?{_MERIDIEM}|\d\d?:\d\d|noon|midday|midnight)"
 _TIME = rf"(?:{PLAINLY_A_TIME}|\d\d?(?:\.\d\d| o['’]clock)?)"
+# After a comma, a bare number is a time only if an "and" is still to come.
+_TIMES = rf"{_TIME}(?:(?:, ?{_TIME})*(?:,? and | & )(?:at )?{_TIME}|, ?{PLAINLY_A_TIME})*"
 _YEAR = r"(?:,? (?P<year>\d{4}))?"
 _NTH = r"(?P<date>\d\d?)(?:st|nd|rd|th)?"
 WORD_ENDS = r"(?=\s|$|[,.:;](?:\s|$))"
@@ -61,6 +64,8 @@ def scan(text: str) -> tuple[Said, str]:
     while True:
         for topics, pattern, note in _PHRASES:
             found = re.match(rf",?\s*{spaced(pattern)}{WORD_ENDS}", text, re.IGNORECASE)
+            if pattern == _BARE_PART and said.times:
+                continue  # after the time, "morning briefing" is an objective
             if found and heard.isdisjoint(topics.split()):
                 note(said, {name: " ".join(words.lower().split()) for name, words in found.groupdict("").items()})
                 heard.update(topics.split())
@@ -198,13 +203,13 @@ _PHRASES: tuple[tuple[str, str, Callable[[Said, Words], None]], ...] = (
     ("repeat", r"(?P<unit>hourly|daily|weekly)", _period),
     ("repeat part", rf"{_EVERY} {_PART}", _every_part),
     ("repeat day", rf"in (?P<delay>half an hour|{_AMOUNT}(?:(?: and | ?){_AMOUNT})?)", _delay),
-    ("day", r"(?P<day>today|tonight|tomorrow)", _near_day),
+    ("repeat day", r"(?P<day>today|tonight|tomorrow)", _near_day),
     ("day", r"(?:on )?(?P<year>\d{4})-(?P<month>\d\d?)-(?P<date>\d\d?)", _date),
     ("day", rf"(?:on )?(?:the )?{_NTH} (?:of )?(?P<month>{MONTH}){_YEAR}", _date),
     ("day", rf"(?:on )?(?P<month>{MONTH}) {_NTH}{_YEAR}", _date),
     ("day", rf"(?:(?P<lead>on|next|this) )?{_DAYS}", _on_weekday),
-    ("time early", rf"at (?P<times>{_TIME}(?:{_AND}(?:at )?{_TIME})*)", _times),
-    ("time early", rf"(?P<times>{PLAINLY_A_TIME}(?:{_AND}{PLAINLY_A_TIME})*)", _times),
+    ("time", rf"at (?P<times>{_TIMES})", _times),
+    ("time", rf"(?P<times>{PLAINLY_A_TIME}(?:{_AND}{PLAINLY_A_TIME})*)", _times),
     ("part", rf"(?:in the |at |this ){_PART}", _part),
-    ("part early", rf"{_PART}s?", _part),  # only before the time: after it, "morning briefing" is an objective
+    ("part", _BARE_PART, _part),
 )
