@@ -9,7 +9,9 @@ from typing import Any, Protocol, TypeVar
 
 import structlog
 from sqlalchemy import Connection, Table
-from sqlalchemy.dialects import sqlite
+from sqlalchemy.dialects import postgresql, sqlite
+
+from engine.values import Refusal
 
 log = structlog.get_logger()
 
@@ -29,14 +31,19 @@ class Topic(Enum):
 Signal = tuple[Topic, str]
 
 
+class StoreUnavailable(Refusal):
+    """The database gave out, through no fault of the work's."""
+
+
 def signal(connection: Connection, topic: Topic, key: str = "") -> None:
-    """Wakes this process's listeners once the transaction has committed."""
+    """Wakes the listeners once the transaction has committed."""
     connection.info["signals"].append((topic, key))
 
 
 def insert_new(connection: Connection, table: Table, **values: Any) -> bool:
     """Inserts a row unless one with the same key exists, and says whether it did."""
-    return connection.execute(sqlite.insert(table).on_conflict_do_nothing(), values).rowcount > 0
+    dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
+    return connection.execute(dialect.insert(table).on_conflict_do_nothing(), values).rowcount > 0
 
 
 class Signals:
@@ -66,7 +73,10 @@ class Store(Protocol):
     signals: Signals
 
     async def write(self, work: Callable[[Connection], T]) -> T:
-        """Runs `work` as if alone, and returns once it is on disk. Cancelling the caller doesn't undo it."""
+        """Runs `work` as if alone, and returns once it is on disk. Cancelling the caller doesn't undo it.
+
+        If a try is lost with its connection, `work` runs again, so what it does to files must bear repeating.
+        """
 
     async def read(self, work: Callable[[Connection], T]) -> T:
         """Runs `work` on the data as it stood at one moment. It can't write."""

@@ -5,7 +5,6 @@ import queue
 import sqlite3
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -15,7 +14,8 @@ from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import DatabaseError
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from engine.store.base import Signal, Signals, Topic
+from engine.store.base import Signals, Topic
+from engine.store.batches import Write, finish
 from engine.store.migrate import migrate
 from engine.values import Refusal
 
@@ -27,20 +27,11 @@ LOOK_ELSEWHERE_SECONDS = 0.1
 LARGEST_BATCH = 64
 
 
-@dataclass
-class _Write:
-    work: Callable[[Connection], Any]
-    future: asyncio.Future[Any]
-    result: Any = None
-    error: BaseException | None = None
-    signals: list[Signal] = field(default_factory=list)
-
-
 class SqliteStore:
     def __init__(self, path: Path) -> None:
         self.signals = Signals()
         self._loop = asyncio.get_running_loop()
-        self._waiting: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
         self._closed = False
         self._version_at_start: int | None = None
         self._reading: set[asyncio.Task[Any]] = set()
@@ -80,7 +71,7 @@ class SqliteStore:
         if self._closed:
             raise RuntimeError("the store is closed")
         future: asyncio.Future[T] = self._loop.create_future()
-        self._waiting.put(_Write(work, future))
+        self._waiting.put(Write(work, future))
         return await future
 
     async def read(self, work: Callable[[Connection], T]) -> T:
@@ -121,14 +112,14 @@ class SqliteStore:
             while (batch := self._next_batch()) is not None:
                 if batch:
                     _commit(connection, batch)
-                    self._loop.call_soon_threadsafe(self._finish, batch)
+                    self._loop.call_soon_threadsafe(finish, self.signals, batch)
                 if (version := _data_version(connection)) != seen:
                     seen = version
                     self._loop.call_soon_threadsafe(self.signals.fire, [(Topic.ELSEWHERE, "")])
         self._writes.dispose()
 
-    def _next_batch(self) -> list[_Write] | None:
-        batch: list[_Write] = []
+    def _next_batch(self) -> list[Write] | None:
+        batch: list[Write] = []
         try:
             while len(batch) < LARGEST_BATCH:
                 write = self._waiting.get(block=not batch, timeout=LOOK_ELSEWHERE_SECONDS)
@@ -140,28 +131,15 @@ class SqliteStore:
             pass
         return batch
 
-    def _finish(self, batch: list[_Write]) -> None:
-        for write in batch:
-            if write.future.cancelled():
-                continue
-            if write.error is not None:
-                write.future.set_exception(write.error)
-            else:
-                write.future.set_result(write.result)
-        self.signals.fire(signal for write in batch if write.error is None for signal in write.signals)
 
-
-def _commit(connection: Connection, batch: list[_Write]) -> None:
+def _commit(connection: Connection, batch: list[Write]) -> None:
     driver = _driver(connection)
     try:
         with connection.begin():
             for write in batch:
-                connection.info["signals"] = write.signals
                 driver.execute("SAVEPOINT one_write")
-                try:
-                    write.result = write.work(connection)
-                except BaseException as error:  # whatever it is, this thread has to live
-                    write.error = _deliverable(error)
+                write.run(connection)
+                if write.error:
                     driver.execute("ROLLBACK TO one_write")
                 driver.execute("RELEASE one_write")
     except Exception as error:  # a full disk, say: nothing in the batch is stored
@@ -169,15 +147,6 @@ def _commit(connection: Connection, batch: list[_Write]) -> None:
             write.error = write.error or error
         if driver.in_transaction:
             driver.rollback()
-
-
-def _deliverable(error: BaseException) -> BaseException:
-    """A future refuses StopIteration, which a bare `next` can raise."""
-    if not isinstance(error, StopIteration):
-        return error
-    wrapped = RuntimeError("a transaction raised StopIteration")
-    wrapped.__cause__ = error
-    return wrapped
 
 
 def _driver(connection: Connection) -> sqlite3.Connection:

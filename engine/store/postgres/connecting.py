@@ -1,0 +1,82 @@
+"""Connections to Postgres that take and give the values that SQLite does."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import asyncpg
+from sqlalchemy import event
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+
+CONNECT_SECONDS = 10
+RETRY_SECONDS = 0.5
+PING_SECONDS = 5  # how long the server may take to answer one
+
+# What the driver raises when the server is away. A time-out is an OSError.
+AWAY = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+
+
+def lock_key(name: str) -> int:
+    """Advisory locks go by number, within one database."""
+    return int.from_bytes(hashlib.sha256(f"purser {name}".encode()).digest()[:7])
+
+
+async def connect(url: str, **settings: str) -> asyncpg.Connection:
+    driver = await asyncpg.connect(
+        url, timeout=CONNECT_SECONDS, server_settings={"application_name": "purser", **settings}
+    )
+    try:
+        # The sum of 64-bit integers is a `numeric`, which would arrive as a Decimal.
+        await driver.set_type_codec("numeric", schema="pg_catalog", encoder=str, decoder=_number)
+    except BaseException:
+        driver.terminate()
+        raise
+    return driver
+
+
+@asynccontextmanager
+async def session(url: str, **settings: str) -> AsyncIterator[asyncpg.Connection]:
+    driver = await connect(url, **settings)
+    try:
+        yield driver
+    finally:
+        driver.terminate()  # a polite goodbye could wait for ever
+
+
+async def ping(driver: asyncpg.Connection) -> None:
+    async with asyncio.timeout(PING_SECONDS):
+        await driver.execute("SELECT 1")
+
+
+def engine_for(url: str, settings: dict[str, str], **options: Any) -> AsyncEngine:
+    """It leaves transactions to the caller. The driver reads the URL itself, `sslmode` and all."""
+    engine = create_async_engine(
+        "postgresql+asyncpg://",
+        async_creator=lambda: connect(url, **settings),
+        isolation_level="AUTOCOMMIT",
+        hide_parameters=True,
+        **options,
+    )
+    event.listen(engine.sync_engine, "before_cursor_execute", _make_storable, retval=True)
+    return engine
+
+
+async def driver_of(connection: AsyncConnection) -> asyncpg.Connection:
+    return (await connection.get_raw_connection()).driver_connection
+
+
+def _number(text: str) -> int | float:
+    return int(text) if text.lstrip("-").isdigit() else float(text)
+
+
+def _make_storable(_: object, __: object, statement: str, parameters: Any, *___: object) -> tuple[str, Any]:
+    return statement, _without_nul(parameters)
+
+
+def _without_nul(value: Any) -> Any:
+    """Postgres refuses NUL in text. Journals and messages are JSON, which escapes it, so they are kept exactly."""
+    if isinstance(value, str):
+        return value.replace("\0", "\N{REPLACEMENT CHARACTER}")
+    return type(value)(map(_without_nul, value)) if type(value) in (list, tuple) else value
