@@ -1,0 +1,1 @@
+"""What Purser remembers: two curated files, a searchable past, and an optional Memory Gateway."""
