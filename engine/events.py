@@ -140,6 +140,32 @@ class Resumed(Event):
 # A run's milestones.
 
 
+class EarlierNode(Value):
+    node: Node
+    verified: bool
+    output: str = ""
+    files: tuple[Delivery, ...] = ()
+
+
+class Revising(Value):
+    """What a follow-up run keeps of the run that it revises."""
+
+    run_id: str
+    comments: tuple[str, ...]  # all that the person has asked to change so far, the newest last
+    nodes: tuple[EarlierNode, ...]
+    answer: str = ""
+    fetched: tuple[str, ...] = ()
+
+
+class BoundSkill(Value):
+    """A run's own copy of a skill's version."""
+
+    name: str
+    version: int
+    instructions: str
+    folder: str | None = None  # in the workspace, if the skill has files
+
+
 class RunStarted(Event):
     objective: str
     requester: Requester
@@ -149,6 +175,7 @@ class RunStarted(Event):
     sources: tuple[Source, ...] = ()
     conversation_id: str | None = None
     allowance: Allowance | None = None
+    revises: Revising | None = None
 
 
 class Gathered(Event):
@@ -161,6 +188,7 @@ class Gathered(Event):
 
 class Planned(Event):
     nodes: tuple[Node, ...]
+    skills: tuple[BoundSkill, ...] = ()
 
 
 class NodeStarted(Event):

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, SecretStr
 
 from engine.blueprints.settings import Blueprint, ChatSettings
 from engine.budget.limits import LimitSettings
+from engine.learning.settings import LearningSettings
 from engine.model.catalog import ModelSettings
 from engine.tools.mcp.settings import McpServerSettings
 from engine.tools.sandbox.settings import SandboxSettings
@@ -40,6 +41,7 @@ class EngineSettings(Settings):
     chat: ChatSettings = ChatSettings()
     limits: LimitSettings = LimitSettings()
     blueprints: dict[str, Blueprint] = {}
+    learning: LearningSettings = LearningSettings()
     sandbox: SandboxSettings = SandboxSettings()
     internet: WebSettings = WebSettings()
     mcp: dict[str, McpServerSettings] = {}

@@ -11,7 +11,17 @@ from engine.money import Usd, micro
 from engine.store.tables import people
 from engine.values import Settings, Value
 
-Scope = Literal["run", "turn", "user_daily", "user_monthly", "total_daily", "total_monthly", "schedule_monthly"]
+Scope = Literal[
+    "run",
+    "turn",
+    "learning",
+    "user_daily",
+    "user_monthly",
+    "total_daily",
+    "total_monthly",
+    "schedule_monthly",
+    "learning_monthly",
+]
 
 _OWN_DAILY_CAP = select(people.c.daily_cap).where(people.c.person == bindparam("person"))
 

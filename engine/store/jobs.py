@@ -10,7 +10,7 @@ from engine.events import Event, Step, decode
 from engine.store.base import Topic, insert_new, signal
 from engine.store.tables import events, jobs
 
-Kind = Literal["run", "conversation"]
+Kind = Literal["run", "conversation", "learning"]
 AT_ONCE = 0.0
 
 # Statements on the path of every step are built once: building one costs more than running it.

@@ -164,6 +164,80 @@ people = Table(
     _required("created_at", Double),
 )
 
+# What a person thought of a run. Their latest word counts.
+feedback = Table(
+    "feedback",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    _required("choice", Text),  # accept, revise or discard
+    _required("person", Text),
+    _required("comment", Text, ""),
+    _required("created_at", Double),
+)
+
+# Only a version's state, and the record of who last changed that, are ever updated.
+skill_versions = Table(
+    "skill_versions",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    _required("state", Text),
+    _required("description", Text),
+    _required("text", Text),
+    _required("digest", Text),
+    _required("origin", Text),  # learnt, imported or edited
+    _required("author", Text),
+    _required("job_id", Text),  # the job that pays for its reports
+    _required("created_at", Double),
+    _required("decided_by", Text, ""),
+    Column("decided_at", Double),
+    _required("note", Text, ""),
+    Index("ix_skill_versions_state", "state"),
+)
+
+skill_files = Table(
+    "skill_files",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("path", Text, primary_key=True),
+    _required("data", LargeBinary),
+)
+
+skill_reports = Table(
+    "skill_reports",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("kind", Text, primary_key=True),  # safety or evaluation
+    _required("data", Text),
+)
+
+# A receipt when a node starts with a skill, and its effect when the run ends.
+skill_uses = Table(
+    "skill_uses",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("node", Text, primary_key=True),
+    _required("name", Text),
+    _required("number", Integer),
+    _required("created_at", Double),
+    Column("passed", Boolean),  # null unless the node came to an end of its own
+    _required("repeats", Integer, 0),
+    _required("cost", BigInteger, 0),
+    Index("ix_skill_uses_version", "name", "number"),
+)
+
+# Nodes of accepted runs that there may be something to learn from.
+candidates = Table(
+    "candidates",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("node", Text, primary_key=True),
+    _required("state", Text),  # new, drafted or dropped
+    Column("skill", Text, index=True),  # the one to revise, or the one that was drafted from it
+    _required("created_at", Double),
+)
+
 personal_keys = Table(
     "personal_keys",
     metadata,

@@ -65,6 +65,16 @@ def upgrade() -> None:
     op.create_index(op.f("ix_calls_deadline"), "calls", ["deadline"], unique=False)
     op.create_index("ix_calls_job", "calls", ["job_id", "state"], unique=False)
     op.create_table(
+        "candidates",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("node", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("skill", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "node"),
+    )
+    op.create_index(op.f("ix_candidates_skill"), "candidates", ["skill"], unique=False)
+    op.create_table(
         "chats",
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("conversation_id", sa.Text(), nullable=True),
@@ -101,6 +111,15 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("value", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "feedback",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("choice", sa.Text(), nullable=False),
+        sa.Column("person", sa.Text(), nullable=False),
+        sa.Column("comment", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id"),
     )
     op.create_table(
         "inbox",
@@ -228,6 +247,52 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(op.f("ix_schedules_next_at"), "schedules", ["next_at"], unique=False)
+    op.create_table(
+        "skill_files",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("digest", "path"),
+    )
+    op.create_table(
+        "skill_reports",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("data", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name", "number", "kind"),
+    )
+    op.create_table(
+        "skill_uses",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("node", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("passed", sa.Boolean(), nullable=True),
+        sa.Column("repeats", sa.Integer(), nullable=False),
+        sa.Column("cost", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "node"),
+    )
+    op.create_index("ix_skill_uses_version", "skill_uses", ["name", "number"], unique=False)
+    op.create_table(
+        "skill_versions",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("decided_by", sa.Text(), nullable=False),
+        sa.Column("decided_at", sa.Double(), nullable=True),
+        sa.Column("note", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name", "number"),
+    )
+    op.create_index("ix_skill_versions_state", "skill_versions", ["state"], unique=False)
     op.create_table(
         "waiters",
         sa.Column("account", sa.Text(), nullable=False),
