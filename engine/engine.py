@@ -13,6 +13,7 @@ from engine import questions
 from engine.blueprints import library, review
 from engine.blueprints.settings import Blueprint
 from engine.budget.limits import Periods
+from engine.memory.gateway import MemoryGateway
 from engine.model.catalog import Catalog
 from engine.model.messages import Provider
 from engine.model.provider import LiteLlm
@@ -67,6 +68,9 @@ class Engine:
                 process=presence.id,
             )
             _review(services)
+            if settings.memory.uses_gateway:
+                services.memory_gateway = MemoryGateway(settings.memory.gateway, services.mask)
+                stack.push_async_callback(services.memory_gateway.close)
             await store.write(lambda connection: library.sync(connection, settings.blueprints))
             yield cls(services, presence)
 

@@ -133,6 +133,14 @@ class Overrun(Event):
     requester: Requester
 
 
+class Remembered(Event):
+    """Memory as a run or a turn found it. It stays so to the end, across restarts too."""
+
+    curated: str = ""  # as a prompt shows it
+    recalled: tuple[str, ...] = ()  # by the Memory Gateway
+    gateway_id: str | None = None  # the gateway's conversation that a normal end is added to
+
+
 class Resumed(Event):
     """The job goes on after its process died or was stopped."""
 

@@ -12,6 +12,7 @@ from engine.blueprints.settings import Policy, Stage
 from engine.budget.limits import Allowance, Limit, Periods
 from engine.budget.purse import Purpose, Purse, Traffic
 from engine.events import Heard
+from engine.memory.gateway import MemoryGateway
 from engine.model.catalog import Catalog
 from engine.model.messages import Provider
 from engine.model.meter import RETRY_DELAYS, Meter
@@ -55,6 +56,7 @@ class Services:
     retry_delays: Sequence[float] = RETRY_DELAYS
     # How often a run tries again while there is no network. With None it fails, which suits someone who is watching.
     offline_retry_seconds: float | None = 30
+    memory_gateway: MemoryGateway | None = None
     on_draft: Callable[[Draft], None] | None = None
     # Each makes a further tool for the chat agent, from the conversation's id and the message being answered.
     chat_tools: list[Callable[[str, Heard], Tool[Any]]] = field(default_factory=list)

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, SecretStr
 from engine.blueprints.settings import Blueprint, ChatSettings
 from engine.budget.limits import LimitSettings
 from engine.learning.settings import LearningSettings
+from engine.memory.settings import MemorySettings
 from engine.model.catalog import ModelSettings
 from engine.tools.mcp.settings import McpServerSettings
 from engine.tools.sandbox.settings import SandboxSettings
@@ -42,6 +43,7 @@ class EngineSettings(Settings):
     limits: LimitSettings = LimitSettings()
     blueprints: dict[str, Blueprint] = {}
     learning: LearningSettings = LearningSettings()
+    memory: MemorySettings = MemorySettings()
     sandbox: SandboxSettings = SandboxSettings()
     internet: WebSettings = WebSettings()
     mcp: dict[str, McpServerSettings] = {}

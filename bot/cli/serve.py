@@ -32,5 +32,7 @@ async def _serve(given: Path | None) -> None:
                     log.info("Purser is serving", channels=", ".join(config.channel_settings), web=config.web.listen)
                     if not await engine.store.read(lambda connection: people.admins(connection, config)):
                         log.warning("Nobody is an admin. `purser users link` makes a one-time link for the first one.")
+                    if config.memory.warning:
+                        log.warning(config.memory.warning)
                     await stopping.wait()
                     log.info("Purser is stopping")

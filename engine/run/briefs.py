@@ -5,6 +5,7 @@ from datetime import date
 
 from engine.agent.view import as_data
 from engine.blueprints.settings import Stage
+from engine.memory.prompt import as_recalled
 from engine.money import dollars
 from engine.prompts import instructions
 from engine.run.state import NodeState, RunState
@@ -24,7 +25,12 @@ def system(state: RunState, name: str, stage: Stage, today: date, notes: Sequenc
         blueprint.context,
         stage.context,
         criteria and f"Criteria that the work must meet:\n{criteria}",
+        state.memory.curated if state.memory else "",
     )
+
+
+def with_recall(state: RunState, brief: str) -> str:
+    return _joined(as_recalled(state.memory.recalled if state.memory else ()), brief)
 
 
 def plan(state: RunState, tools: Sequence[str]) -> str:

@@ -131,7 +131,8 @@ class Stages:
         )
         if not state.threads[thread].task:
             system = briefs.system(state, purpose.stage, stage, services.periods.today(services.clock()), notes)
-            await self._journal.append(Prompted(thread=thread, system=system, text=brief(), images=tuple(images)))
+            text = briefs.with_recall(state, brief())
+            await self._journal.append(Prompted(thread=thread, system=system, text=text, images=tuple(images)))
         return await Agent(self._session, assignment).run()
 
     def _corrections(self) -> list[str]:

@@ -46,6 +46,7 @@ class RunState(JobState):
         super().__init__()
         self.sources: tuple[Source, ...] = ()
         self.gathered = False
+        self.memory: events.Remembered | None = None
         self.fetched: set[str] = set()
         self.nodes: dict[str, NodeState] = {}
         self.compositions: list[Composition] = []
@@ -120,6 +121,8 @@ class RunState(JobState):
             case events.Gathered():
                 self.sources, self.gathered = (*self.sources, *event.sources), True
                 self.fetched.update(event.fetched)
+            case events.Remembered():
+                self.memory = event
             case events.Observed():
                 self.fetched.update(event.fetched)
             case events.Planned():

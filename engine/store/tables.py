@@ -274,6 +274,32 @@ audit = Table(
     sqlite_autoincrement=True,
 )
 
+# One row for each person, and for each group.
+memories = Table(
+    "memories",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    _required("memory_md", Text, ""),
+    _required("user_md", Text, ""),
+    Column("last_calls", JSON),  # the tool calls that changed it last, so that none is applied twice
+    _required("forgotten_at", Double, 0),
+)
+
+# What was asked and answered in each turn and run, for searching.
+past = Table(
+    "past",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    _required("owner", Text),
+    _required("at", Double),
+    Column("run_id", Text),
+    _required("folded", Text),  # both texts without capitals or accents, which databases don't agree on
+    _required("asked", Text),
+    _required("answered", Text),
+    Index("ix_past_owner", "owner", "id"),
+    sqlite_autoincrement=True,
+)
+
 # Small facts about the installation, by name.
 facts = Table(
     "facts",

@@ -151,6 +151,15 @@ def upgrade() -> None:
     op.create_index(op.f("ix_jobs_unpresented"), "jobs", ["unpresented"], unique=False)
     op.create_index(op.f("ix_jobs_wake_at"), "jobs", ["wake_at"], unique=False)
     op.create_table(
+        "memories",
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("memory_md", sa.Text(), nullable=False),
+        sa.Column("user_md", sa.Text(), nullable=False),
+        sa.Column("last_calls", sa.JSON(), nullable=True),
+        sa.Column("forgotten_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("owner"),
+    )
+    op.create_table(
         "outbox",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("slot", sa.Text(), nullable=True),
@@ -173,6 +182,19 @@ def upgrade() -> None:
     )
     op.create_index("ix_outbox_message", "outbox", ["chat", "message_id"], unique=False)
     op.create_index("ix_outbox_pending", "outbox", ["state", "chat"], unique=False)
+    op.create_table(
+        "past",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=True),
+        sa.Column("folded", sa.Text(), nullable=False),
+        sa.Column("asked", sa.Text(), nullable=False),
+        sa.Column("answered", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_past_owner", "past", ["owner", "id"], unique=False)
     op.create_table(
         "people",
         sa.Column("person", sa.Text(), nullable=False),
