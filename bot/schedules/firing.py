@@ -89,7 +89,7 @@ class _Attending:
                     last.id, f"Its last run, `{last.id}`, waits for an answer. Slots are skipped until that has ended."
                 )
             return True
-        self._schedule = schedule = caps.granted_anew(connection, services, self._schedule)
+        schedule = self._schedule
         limit, balance = caps.this_month(connection, services, schedule)
         assert limit.ends_at
         # With less room than the last run took, this one would most likely be paid for and then get stuck.

@@ -54,11 +54,10 @@ def propose(connection: Connection, services: Services, wish: Wish) -> None:
         zone_name=wish.zone_name,
         blueprint_id=blueprint.id,
         monthly_cap=0,
-        granted_cap=0,
         made_by=requester,
     )
     cap = caps.usual(schedule, blueprint.blueprint.budget.cap, services.periods, wish.at)
-    schedule = schedule.changed(monthly_cap=cap, granted_cap=cap)
+    schedule = schedule.changed(monthly_cap=cap)
     rows.add(connection, schedule)
     card = cards.proposal(schedule, blueprint, wish.reading.notes, wish.at)
     outbox.put_once(connection, schedule.address, card, cards.proposal_slot(schedule.id))

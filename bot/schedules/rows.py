@@ -39,7 +39,6 @@ class Schedule(Value):
     zone_name: str
     blueprint_id: str
     monthly_cap: int
-    granted_cap: int  # the monthly cap that its last run was started with
     made_by: Requester  # as they were then; their role is looked up at each slot
     last_run_counted: bool = True  # in `failures`
     paused_because: str = ""

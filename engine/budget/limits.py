@@ -8,7 +8,7 @@ from pydantic import Field
 from sqlalchemy import Connection, bindparam, select
 
 from engine.money import Usd, micro
-from engine.store.tables import people
+from engine.store.tables import people, schedules
 from engine.values import Settings, Value
 
 Scope = Literal[
@@ -24,6 +24,7 @@ Scope = Literal[
 ]
 
 _OWN_DAILY_CAP = select(people.c.daily_cap).where(people.c.person == bindparam("person"))
+_SCHEDULE_CAP = select(schedules.c.monthly_cap).where(schedules.c.id == bindparam("schedule"))
 
 
 class LimitSettings(Settings):
@@ -48,7 +49,7 @@ class Limit(Value):
 
 
 class Allowance(Value):
-    """A monthly cap that several runs share, such as a schedule's."""
+    """A monthly cap that several runs share. If `id` is a schedule's, that schedule's current cap holds."""
 
     id: str
     monthly_cap: int
@@ -81,7 +82,9 @@ class Periods:
             ("user_daily", f"{day}:{person}", _micro(usd.user_daily_usd) if own is None else own, tomorrow),
         ]
         if shared:
-            rows.append(("schedule_monthly", f"{month}:{shared.id}", shared.monthly_cap, next_month))
+            current = connection.scalar(_SCHEDULE_CAP, {"schedule": shared.id})
+            cap = shared.monthly_cap if current is None else current
+            rows.append(("schedule_monthly", f"{month}:{shared.id}", cap, next_month))
         return [
             Limit(scope=scope, account=f"{scope}:{key}", ceiling=ceiling, ends_at=ends_at)
             for scope, key, ceiling, ends_at in rows

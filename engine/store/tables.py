@@ -360,6 +360,7 @@ schedules = Table(
     _required("place", Text),
     _required("state", Text),
     _required("data", Text),
+    _required("monthly_cap", BigInteger),
     Column("next_at", Double, index=True),
     Column("last_run_id", Text),
     _required("failures", Integer, 0),

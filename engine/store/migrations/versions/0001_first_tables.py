@@ -262,6 +262,7 @@ def upgrade() -> None:
         sa.Column("place", sa.Text(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("data", sa.Text(), nullable=False),
+        sa.Column("monthly_cap", sa.BigInteger(), nullable=False),
         sa.Column("next_at", sa.Double(), nullable=True),
         sa.Column("last_run_id", sa.Text(), nullable=True),
         sa.Column("failures", sa.Integer(), nullable=False),
