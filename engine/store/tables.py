@@ -19,6 +19,7 @@ from sqlalchemy import (
 metadata = MetaData()
 
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
+_BYTEWISE = Text().with_variant(Text(collation="C"), "postgresql")  # for text that is searched by range
 
 
 def _required(name: str, kind: Any, default: Any = None) -> Column[Any]:
@@ -33,6 +34,7 @@ jobs = Table(
     _required("kind", Text),
     Column("owner", Text),  # the process that advances it while that process lives
     _required("fence", BigInteger, 0),  # only the holder of the newest fence may write
+    Column("ticket", BigInteger),  # in a cluster, the newest turn that Temporal has given a worker
     _required("active", Boolean, False),  # claimed and not yet put to rest
     Column("wake_at", Double, index=True),  # when to advance it next; 0 is at once, null is never
     _required("last_seq", Integer, 0),
@@ -333,7 +335,7 @@ outbox = Table(
     "outbox",
     metadata,
     Column("id", _SERIAL, primary_key=True),
-    Column("slot", Text, unique=True),  # names a message that is sent once and may be edited later
+    Column("slot", _BYTEWISE, unique=True),  # names a message that is sent once and may be edited later
     _required("chat", Text),
     _required("address", Text),
     _required("message", Text),
