@@ -47,7 +47,7 @@ class Engine:
         """Checks the settings and opens the data. `hidden` is what no sandbox may see. Raises Refusal."""
         catalog = Catalog(settings.models)
         async with AsyncExitStack() as stack:
-            store = await stack.enter_async_context(open_store(data_dir))
+            store = await stack.enter_async_context(open_store(data_dir, settings.database_url))
             presence = Presence(data_dir)
             stack.callback(presence.leave)
             if provider is None:

@@ -5,13 +5,14 @@ from functools import cache
 from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, SecretStr
+from pydantic import AfterValidator, SecretStr, ValidationInfo, field_validator
 
 from engine.blueprints.settings import Blueprint, ChatSettings
 from engine.budget.limits import LimitSettings
 from engine.learning.settings import LearningSettings
 from engine.memory.settings import MemorySettings
 from engine.model.catalog import ModelSettings
+from engine.runners.settings import ClusterSettings
 from engine.tools.mcp.settings import McpServerSettings
 from engine.tools.sandbox.settings import SandboxSettings
 from engine.tools.web.settings import WebSettings
@@ -48,6 +49,22 @@ class EngineSettings(Settings):
     internet: WebSettings = WebSettings()
     mcp: dict[str, McpServerSettings] = {}
     secrets: dict[str, SecretStr] = {}
+    database_url: SecretStr | None = None  # SQLite in the data folder by default
+    cluster: ClusterSettings | None = None
+
+    @field_validator("database_url")
+    @classmethod
+    def _is_postgres(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is not None and not url.get_secret_value().startswith(("postgresql://", "postgres://")):
+            raise ValueError("should begin with postgresql://")
+        return url
+
+    @field_validator("cluster")
+    @classmethod
+    def _has_a_database(cls, cluster: ClusterSettings | None, info: ValidationInfo) -> ClusterSettings | None:
+        if cluster and "database_url" in info.data and info.data["database_url"] is None:
+            raise ValueError("needs database_url, since its processes share one Postgres database")
+        return cluster
 
     @property
     def zone(self) -> tzinfo:

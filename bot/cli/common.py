@@ -32,15 +32,16 @@ def load_config(given: Path | None) -> "Config":
 
 
 def transact(given: Path | None, work: "Callable[[Connection], T]") -> T:
-    """Runs one transaction. It reads only `data_dir` from the config, so it needs none of the secrets there."""
+    """Runs one transaction. It reads only where the data is from the config, so it needs no other secret."""
     from bot.config import file
     from engine.store.opening import open_store
 
     path = file.find(given)
-    data_dir = file.data_dir(path, file.read(path) if path else {})
+    data = file.read(path) if path else {}
+    data_dir, database_url = file.data_dir(path, data), file.database_url(data)
 
     async def once() -> T:
-        async with open_store(data_dir) as store:
+        async with open_store(data_dir, database_url) as store:
             return await store.write(work)
 
     return asyncio.run(once())
