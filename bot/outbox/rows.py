@@ -11,6 +11,7 @@ from engine.store.base import Topic, insert_new, signal
 from engine.store.tables import outbox
 
 KEPT_SECONDS = 30 * 86_400
+UNEDITABLE = ""  # the id of a message that went out, but that its channel has no way back to
 
 # "revised" is an edit that is worth nothing as a message of its own: it is dropped if the original never went out.
 _UNSENT = outbox.c.state.in_(("pending", "revised"))
@@ -40,6 +41,13 @@ class Row:
     under: str | None
     opens: str | None
     error: str | None
+
+    @property
+    def is_moot(self) -> bool:
+        """Whether it is only a change to a message, and there is no message that could be changed."""
+        if self.state == "revised":
+            return not self.message_id
+        return self.message_id == UNEDITABLE and not self.urgent
 
 
 def put(
@@ -92,6 +100,11 @@ def revise(connection: Connection, slot_prefix: str, message: Outgoing) -> None:
 def in_slot(connection: Connection, slot: str) -> Row | None:
     row = _slot(connection, slot)
     return _parsed(row) if row else None
+
+
+def vacate(connection: Connection, slot: str) -> None:
+    """What is put in the slot from now on is a new message."""
+    connection.execute(update(outbox).where(outbox.c.slot == slot).values(slot=None))
 
 
 def showing(connection: Connection, address: Address, message_id: str) -> Row | None:

@@ -34,6 +34,15 @@ class _Chat:
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     failures: int = 0
     sending: bool = False
+    last_split: tuple[Outgoing, list[Outgoing]] | None = None
+
+    async def pieces(self, message: Outgoing) -> list[Outgoing]:
+        """Splitting a long message is slow, so every try at delivering it shares one result."""
+        if self.last_split is None or self.last_split[0] != message:
+            long = len(message.markdown) > SPLIT_IN_A_THREAD_ABOVE
+            pieces = await asyncio.to_thread(self.channel.split, message) if long else self.channel.split(message)
+            self.last_split = message, pieces
+        return self.last_split[1]
 
 
 class Sender:
@@ -123,24 +132,18 @@ class Sender:
             chat.sending = False
 
     async def _deliver(self, chat: _Chat, row: Row) -> None:
-        channel, message = chat.channel, row.message
-        if row.state == "revised" and row.message_id is None:
-            pieces = []
-        elif len(message.markdown) > SPLIT_IN_A_THREAD_ABOVE:
-            pieces = await asyncio.to_thread(channel.split, message)
-        else:
-            pieces = channel.split(message)
+        pieces = [] if row.is_moot else await chat.pieces(row.message)
         if not row.urgent:
-            del pieces[1:]  # progress is one message, edited in place
+            pieces = pieces[:1]  # progress is one message, edited in place
         if row.pieces_sent >= len(pieces):
             await self._store.write(partial(rows.record, row=row, state="sent"))
         for index in range(row.pieces_sent, len(pieces)):
-            editing = row.message_id if index == 0 else None
+            editing = row.message_id if row.message_id and index == 0 else None
             if not await self._wait_for_turn(chat, row, editing=editing is not None, may_yield=index == 0):
                 return
             chat.sending = True
             try:
-                sent_id = await self._send(channel, row, pieces[index], editing)
+                sent_id = await self._send(chat.channel, row, pieces[index], editing)
             except (Undeliverable, TooLarge) as error:
                 if len(pieces) == 1 or not pieces[index].files:
                     raise
@@ -152,7 +155,12 @@ class Sender:
     async def _send(self, channel: Channel, row: Row, piece: Outgoing, editing: str | None) -> str | None:
         if editing is None or piece.files:
             return await channel.send(row.address, piece)
-        await channel.edit(row.address, editing, piece)
+        try:
+            await channel.edit(row.address, editing, piece)
+        except Undeliverable as refusal:
+            if row.urgent:  # an answer is not given up because its draft can't be changed
+                raise MessageGone(str(refusal)) from None
+            raise
         return editing
 
     async def _wait_for_turn(self, chat: _Chat, row: Row, *, editing: bool, may_yield: bool) -> bool:
@@ -174,8 +182,8 @@ def _next(chat: str, connection: Connection) -> Row | None:
 
 
 def _sent(row: Row, index: int, count: int, message_id: str | None, connection: Connection) -> None:
-    if index == 0 and message_id != row.message_id:
-        rows.record_id(connection, row, message_id)
+    if index == 0 and (message_id or rows.UNEDITABLE) != row.message_id:
+        rows.record_id(connection, row, message_id or rows.UNEDITABLE)
         if row.opens and message_id:
             chats.begin(connection, row.address.model_copy(update={"thread": message_id}), row.opens)
     rows.record(connection, row, pieces_sent=index + 1, error=None, state="sent" if index + 1 == count else row.state)
