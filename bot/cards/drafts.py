@@ -6,9 +6,10 @@ from functools import partial
 import structlog
 from sqlalchemy import Connection, select
 
-from bot.cards.text import address_of
+from bot.cards.text import address_of, paragraphs
 from bot.outbox import rows
 from channels.messages import Outgoing
+from engine import questions
 from engine.events import TurnEnded
 from engine.services import Draft
 from engine.store.base import Store
@@ -18,10 +19,25 @@ log = structlog.get_logger()
 
 DRAFT_SECONDS = 1.0  # a reply that is quicker than this is simply sent
 LONGEST_DRAFT = 2500  # characters; it fits one message everywhere
+MORE_TO_COME = " …"
 
 
 def reply_slot(conversation_id: str, turn: int) -> str:
     return f"reply:{conversation_id}:{turn}:"
+
+
+def leave(connection: Connection, slot: str, notice: str | None = None) -> None:
+    """Lets a draft that no reply will replace stand as far as it got."""
+    if draft := rows.in_slot(connection, slot):
+        # The notice goes first: a draft that ends inside a code block would swallow it.
+        text = paragraphs(notice, draft.message.markdown.removesuffix(MORE_TO_COME))
+        rows.revise(connection, slot, draft.message.model_copy(update={"markdown": text, "draft": False}))
+        rows.vacate(connection, slot)
+
+
+def leave_last(connection: Connection, conversation_id: str) -> None:
+    """Ends the draft of the turn under way, so that the reply comes below a question and not above it."""
+    leave(connection, reply_slot(conversation_id, _turns_ended(connection, conversation_id) + 1))
 
 
 class Drafts:
@@ -51,14 +67,21 @@ class Drafts:
 
 
 def _put(draft: Draft, connection: Connection) -> None:
-    last_ended = connection.scalar(
+    job_id = draft.conversation_id
+    overtaken = _turns_ended(connection, job_id) >= draft.turn or questions.open_in(connection, job_id)
+    if not overtaken and draft.text.strip() and (address := address_of(draft.speaker)):
+        # Not quiet: the whole reply will be an edit, which makes no sound of its own.
+        message = Outgoing(markdown=draft.text[:LONGEST_DRAFT].rstrip() + MORE_TO_COME, answer=True, draft=True)
+        rows.progress(
+            connection, address, message, reply_slot(job_id, draft.turn), first_is_urgent=False, job_id=job_id
+        )
+
+
+def _turns_ended(connection: Connection, conversation_id: str) -> int:
+    last = connection.scalar(
         select(events.c.data)
-        .filter_by(job_id=draft.conversation_id, milestone=True, kind=TurnEnded.__name__)
+        .filter_by(job_id=conversation_id, milestone=True, kind=TurnEnded.__name__)
         .order_by(events.c.seq.desc())
         .limit(1)
     )
-    over = last_ended and TurnEnded.model_validate_json(last_ended).turn >= draft.turn
-    if not over and draft.text.strip() and (address := address_of(draft.speaker)):
-        message = Outgoing(markdown=f"{draft.text[:LONGEST_DRAFT].rstrip()} …", answer=True, quiet=True)
-        slot = reply_slot(draft.conversation_id, draft.turn)
-        rows.progress(connection, address, message, slot, first_is_urgent=False, job_id=draft.conversation_id)
+    return TurnEnded.model_validate_json(last).turn if last else 0

@@ -8,9 +8,8 @@ import structlog
 from sqlalchemy import Connection, select
 
 from bot import people
-from bot.cards import notifications, questions, run
-from bot.cards.drafts import reply_slot
-from bot.cards.text import address_of, paragraphs, quoted
+from bot.cards import drafts, notifications, questions, run
+from bot.cards.text import address_of, quoted
 from bot.config.schema import Config
 from bot.outbox import rows
 from channels.markdown import escape
@@ -36,7 +35,6 @@ from engine.services import Services
 from engine.store import jobs
 from engine.store.base import Topic, wait_for
 from engine.store.tables import jobs as job_table
-from engine.values import shortened
 
 log = structlog.get_logger()
 
@@ -108,13 +106,8 @@ class _Showing:
     def __init__(
         self, connection: Connection, config: Config, services: Services, job_id: str, state: RunState | None
     ) -> None:
-        self._connection, self._config, self._services, self._id, self._state = (
-            connection,
-            config,
-            services,
-            job_id,
-            state,
-        )
+        self._connection, self._config, self._services = connection, config, services
+        self._id, self._state = job_id, state  # a conversation has no state here
         self._run = listing.get(connection, job_id) if state else None
         card = rows.in_slot(connection, card_slot(job_id)) if state else None
         self._under = card.slot if card and card.opens else None
@@ -159,14 +152,14 @@ class _Showing:
     def _ask(self, seq: int, question: Question) -> None:
         zone, slot = self._services.periods.zone, questions.slot(question.id, self._id)
         message = questions.ask(question, self._id, self._state, zone, self._services.workspaces)
+        if not self._state:
+            drafts.leave_last(self._connection, self._id)
         self._say(question.requester, message, f"{slot}{seq}")
         told = [address_of(question.requester)]
         if self._state:
-            titled = message.model_copy(
-                update={"title": f"Needs an answer: {shortened(self._state.start.objective, 80)}"}
-            )
             for target in notifications.targets(self._connection, self._config, self._state.start, "approval"):
-                rows.put_once(self._connection, target, titled, f"{slot}{seq}:{target.key}", job_id=self._id)
+                notice = notifications.asked(message, self._id, self._state.start, target)
+                rows.put_once(self._connection, target, notice, f"{slot}{seq}:{target.key}", job_id=self._id)
                 told.append(target)
         if question.kind == "limit":
             # Many jobs may reach one limit. Each admin hears of it once, and without the others' objectives.
@@ -186,18 +179,13 @@ class _Showing:
             rows.revise(self._connection, questions.slot(question.id, self._id), questions.settled(question, answer))
 
     def _reply(self, ended: TurnEnded) -> None:
-        slot, address = reply_slot(self._id, ended.turn), address_of(ended.speaker)
-        if address and (ended.text or ended.files):
-            answered = ended.state == "answered"
+        slot, answered = drafts.reply_slot(self._id, ended.turn), ended.state == "answered"
+        if not ended.text:
+            drafts.leave(self._connection, slot, None if answered else "⏹ This reply was not finished.")
+        if (ended.text or ended.files) and (address := address_of(ended.speaker)):
             message = Outgoing(markdown=ended.text if answered else f"⚠ {escape(ended.text)}", answer=answered)
             message = run.with_files(message, self._id, ended.files, self._services.workspaces)
             rows.put(self._connection, address, message, slot, job_id=self._id)
-        else:
-            rows.revise(
-                self._connection,
-                slot,
-                Outgoing(markdown="…" if ended.state == "answered" else "(This reply was not finished.)"),
-            )
 
     def _finish(self) -> None:
         found, state = self._run, self._state
@@ -209,13 +197,7 @@ class _Showing:
         if answer:
             self._say(state.start.requester, answer, f"answer:{self._id}")
         self._say(state.start.requester, finish, f"finish:{self._id}")
-        notice = Outgoing(
-            title=f"Run {found.state}: {shortened(found.objective, 80)}",
-            markdown=paragraphs(
-                f"**{quoted(found.objective, 300)}**", finish.markdown, answer.markdown if answer else None
-            ),
-            files=answer.files if answer else (),
-        )
+        notice = notifications.finished(found, finish, answer)
         for target in notifications.targets(self._connection, self._config, state.start, "finish"):
             rows.put_once(self._connection, target, notice, f"finish:{self._id}:{target.key}", job_id=self._id)
 

@@ -48,11 +48,11 @@ def ask(question: Question, job_id: str, run: RunState | None, zone: tzinfo, wor
             ]
         case "input":
             options = [f"{number}. {quoted(option)}" for number, option in enumerate(question.options, 1)]
-            too_long = any(len(option) > LONGEST_LABEL for option in question.options)
+            numbered = not all(map(_fits_a_button, question.options))
             how = f"{'Choose one, or reply' if options else 'Reply'} to this message."
-            text = paragraphs(f"❓ {escape(question.text)}", lines(*options) if too_long else None, lines(how, about))
+            text = paragraphs(f"❓ {escape(question.text)}", lines(*options) if numbered else None, lines(how, about))
             buttons = [
-                _button(str(index + 1) if too_long else option, question, f"reply:{index}")
+                _button(str(index + 1) if numbered else option, question, f"reply:{index}")
                 for index, option in enumerate(question.options)
             ]
     return Outgoing(markdown=text, buttons=(*buttons, *([stop_button(job_id)] if run else [])), files=files)
@@ -60,35 +60,22 @@ def ask(question: Question, job_id: str, run: RunState | None, zone: tzinfo, wor
 
 def settled(question: Question, answer: Answered) -> Outgoing:
     who = quoted(answer.by, 60)
-    if question.limit:
-        raised = (
-            f"{who} raised the {limit_name(question.limit.scope)} limit"
-            if question.kind == "limit"
-            else f"{who} raised the cap"
-        )
-        outcomes = {
-            "approve": f"✓ {raised} to {dollars(question.ceiling + question.amount)}."
-            if question.amount
-            else f"✓ {who} let the run go on."
-        }
-        subject = ""
-    else:
-        outcomes = {
-            "allow": f"✓ {who} allowed this call.",
-            "allow_run": f"✓ {who} allowed this call, and this tool from here on.",
-            "deny": f"✗ {who} denied this call.",
-            "reply": f"✓ {who} answered: {quoted(answer.text, 300)}",
-        }
-        shows_call = question.kind == "consent" and question.call
-        subject = (
-            code_block(_spelled_out(question.call)[:500])
-            if question.call and shows_call
-            else f"❓ {quoted(question.text, 500)}"
-        )
-    outcomes |= {"lifted": "The limit no longer holds this run up.", "expired": "This question expired."}
-    return Outgoing(
-        markdown=paragraphs(subject, outcomes.get(answer.choice, "This question no longer needs an answer."))
-    )
+    outcomes = {
+        "approve": f"✓ {who} {_approved(question)}.",
+        "allow": f"✓ {who} allowed this call.",
+        "allow_run": f"✓ {who} allowed this call, and this tool from here on.",
+        "deny": f"✗ {who} denied this call.",
+        "reply": f"✓ {who} answered: {quoted(answer.text, 300)}",
+        "lifted": "The limit no longer holds this run up.",
+        "expired": "This question expired.",
+    }
+    subject = None
+    if question.kind == "consent" and question.call:
+        subject = paragraphs(f"🔐 {quoted(question.call.name)}", code_block(_spelled_out(question.call)[:500]))
+    elif question.kind == "input":
+        subject = f"❓ {quoted(question.text, 500)}"
+    outcome = outcomes.get(answer.choice, "This question no longer needs an answer.")
+    return Outgoing(markdown=paragraphs(subject, outcome))
 
 
 def at_limit(question: Question, zone: tzinfo, *, waits: bool) -> str:
@@ -145,6 +132,13 @@ def _at_cap(question: Question, run: RunState, zone: tzinfo) -> str:
     )
 
 
+def _approved(question: Question) -> str:
+    if not (question.limit and question.amount):
+        return "let the run go on"
+    raised = f"{limit_name(question.limit.scope)} limit" if question.kind == "limit" else "cap"
+    return f"raised the {raised} to {dollars(question.ceiling + question.amount)}"
+
+
 def _figures(question: Question) -> str:
     spent, ceiling, needed = map(dollars, (question.spent, question.ceiling, question.needed))
     return f"Spent {spent} of {ceiling}; the next step could cost up to {needed}."
@@ -161,6 +155,10 @@ def _approve(question: Question) -> Button:
 
 def _button(label: str, question: Question, choice: str, *, primary: bool = False) -> Button:
     return Button(label=label, payload=f"answer:{question.id}:{choice}", style="primary" if primary else "plain")
+
+
+def _fits_a_button(option: str) -> bool:
+    return 0 < len(option.strip()) <= LONGEST_LABEL and option.isprintable()
 
 
 def _spelled_out(call: ToolCall) -> str:
