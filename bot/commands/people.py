@@ -8,6 +8,7 @@ from bot.cards.text import lines, paragraphs, quoted
 from bot.commands.spending import first_day, report
 from bot.inbox.request import Effect, Request
 from bot.membership import Membership
+from channels.markdown.escaping import code_span
 from channels.messages import Home
 from engine.money import dollars
 from engine.run import listing
@@ -33,7 +34,7 @@ async def users(request: Request) -> Effect:
         if not request.requester.private:
             return f"Use {ways}. The list shows only in a private chat."
         known = [
-            f"- `{found.person}` {quoted(found.name, 40)} · {role}"
+            f"- {code_span(found.person)} {quoted(found.name, 40)} · {role}"
             + (f" · code `{found.pairing_code}`" if found.pairing_code else "")
             + ("" if found.daily_cap is None else f" · {dollars(found.daily_cap)} a day")
             for found, role in membership.listed()[:MOST_LISTED]

@@ -36,12 +36,8 @@ async def start(request: Request) -> Effect:
             return lambda _: None
         return lambda _: f"Say what you want done, as in {request.command('run compare X and Y')}."
     lifecycle.require_short(request.services, request.text)
-    run_id, replied_to = id_for(request.key), request.incoming.quoted
-    on_a_card = False
-    if replied_to:
-        find = partial(outbox.showing, address=request.address, message_id=replied_to.message_id)
-        shown = await request.services.store.read(find)
-        on_a_card = bool(shown and shown.job_id and shown.slot == card_slot(shown.job_id))
+    run_id = id_for(request.key)
+    on_a_card = await request.services.store.read(partial(_card_replied_to, request)) is not None
     sources = await attachments.sources(request, run_id, with_quoted=not on_a_card)
     return partial(_start, request, Order(request.text, request.requester, run_id, sources=sources))
 
@@ -49,9 +45,8 @@ async def start(request: Request) -> Effect:
 async def again(request: Request, run_id: str) -> Effect:
     """A second press finds the run that the first one started."""
     services = request.services
-    earlier = await services.store.read(
-        lambda connection: RunState.load(connection, _visible(request, run_id, connection).id)
-    )
+    run_id = (await services.store.read(partial(_visible, request, run_id))).id
+    earlier = await services.store.read(lambda connection: RunState.load(connection, run_id))
     order = Order(earlier.start.objective, request.requester, id_for(f"again {run_id} {request.requester.person}"))
     if await services.store.read(partial(listing.search, id=order.id)):
         raise Refusal(f"You have run this again already, as {order.id}.")
@@ -160,7 +155,7 @@ def _visible(request: Request, run_id: str, connection: Connection) -> Run:
     """A run shows in the chat that it belongs to, and in private to its requester and to admins."""
     run, requester = listing.get(connection, run_id), request.requester
     if run.place != requester.place and not (requester.private and (requester.admin or requester.person == run.person)):
-        raise Refusal(f"There is no run {run.id} in this chat.")
+        raise Refusal(f"There is no run {run.id}.")
     return run
 
 
@@ -172,14 +167,28 @@ def _listed(request: Request, connection: Connection, *, live: bool = False) -> 
 
 
 def _live_here(request: Request, connection: Connection) -> list[Run]:
-    """Those of this conversation. Said to a chat as a whole, also one's own in its other conversations."""
+    """The run whose card was replied to, or else those shown here. Said to a chat as a whole, also one's own in it."""
+    live = listing.search(connection, live=True, place=request.requester.place)
+    pointed_at = _card_replied_to(request, connection)
+    # In a thread under a card, every message replies to that card, whichever run it means.
+    if pointed_at and not request.quotes_its_thread:
+        return [run for run in live if run.id == pointed_at]
     conversation_id = chats.conversation(connection, request.address)
-    person = request.requester.person
-    return [
-        run
-        for run in listing.search(connection, live=True, place=request.requester.place)
-        if run.conversation_id == conversation_id or (request.at_top_level and run.person == person)
-    ]
+
+    def is_here(run: Run) -> bool:
+        if run.id == pointed_at or (conversation_id and run.conversation_id == conversation_id):
+            return True
+        card = outbox.in_slot(connection, card_slot(run.id))  # it outlasts a new conversation
+        return card is not None and card.address.key == request.address.key
+
+    return [run for run in live if is_here(run) or (request.at_top_level and run.person == request.requester.person)]
+
+
+def _card_replied_to(request: Request, connection: Connection) -> str | None:
+    """That run's id."""
+    quoted = request.incoming.quoted
+    shown = outbox.showing(connection, request.address, quoted.message_id) if quoted else None
+    return shown.job_id if shown and shown.job_id and shown.slot == card_slot(shown.job_id) else None
 
 
 def _preferring_own(request: Request, runs: list[Run]) -> list[Run]:

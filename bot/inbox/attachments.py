@@ -61,5 +61,7 @@ def _workspace(request: Request, job_id: str) -> Path:
 
 
 def _write(path: Path, data: bytes) -> None:
+    if path.is_symlink() or path.parent.is_symlink():  # a command in the workspace could have put one there
+        raise Refusal("Can't store the voice note: its place in the workspace was replaced by a link.")
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(data)

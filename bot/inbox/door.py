@@ -20,11 +20,11 @@ async def admit(hub: Hub, incoming: Incoming) -> Request | Effect:
     address, channel = incoming.address, hub.channels[incoming.address.channel]
     person, content = f"{address.channel}:{incoming.sender.id}", incoming.content
 
-    def look_up(connection: Connection) -> tuple[str | None, bool]:
+    def look_up(connection: Connection) -> tuple[str | None, str, bool]:
         follows = incoming.attention is Attention.THREAD and chats.conversation(connection, address) is not None
-        return people.role(connection, hub.config, person, address.chat), follows
+        return people.role(connection, hub.config, person, address.chat), people.find(connection, person).name, follows
 
-    role, in_our_thread = await hub.services.store.read(look_up)
+    role, known_name, in_our_thread = await hub.services.store.read(look_up)
     if incoming.attention is not Attention.DIRECT and not in_our_thread:
         return _nothing
     name = incoming.sender.name or await channel.name_of(incoming.sender.id)
@@ -38,6 +38,8 @@ async def admit(hub: Hub, incoming: Incoming) -> Request | Effect:
     except Misconfigured:
         role = None
     if role in ("admin", "member"):
+        if name and name != known_name:  # so that lists of people and of spending show more than an id
+            await hub.services.store.write(partial(people.change, person=person, name=name))
         reply_to, place = address.model_dump_json(), address.chat_key
         requester = Requester(
             person=person, name=name, admin=role == "admin", place=place, private=incoming.private, reply_to=reply_to

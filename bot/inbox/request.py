@@ -49,6 +49,12 @@ class Request:
         """Whether it was said to the chat as a whole, even if that opened a thread."""
         return self.address.thread in (None, self.incoming.message_id)
 
+    @property
+    def quotes_its_thread(self) -> bool:
+        """Whether what it replies to is only the message that its thread hangs under."""
+        quoted = self.incoming.quoted
+        return quoted is not None and quoted.message_id == self.address.thread
+
     def command(self, name: str) -> str:
         """How to type a command here, in Markdown."""
         return f"`{self.channel.command_prefix}{name}`"

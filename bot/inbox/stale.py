@@ -48,7 +48,7 @@ async def decide(request: Request, argument: str) -> Effect:
 
     def effect(connection: Connection) -> None:
         first = rows.find_held(connection, int(row_id)) if row_id.isdecimal() and len(row_id) < 18 else None
-        if first is None:
+        if first is None or choice not in ("yes", "no"):
             raise Refusal("This has already been settled.")
         sender = first.incoming.sender.id
         if not request.requester.admin and f"{first.incoming.address.channel}:{sender}" != request.requester.person:

@@ -32,7 +32,7 @@ async def handle(request: Request) -> Effect:
     conversation_id = known or id_for(request.key)
     request.hub.in_background(_keep_typing(request, conversation_id))
     # In a thread every message quotes its first one, which the conversation needs only once.
-    with_quoted = not (known and request.channel.threads_under_messages)
+    with_quoted = not (known and request.quotes_its_thread)
     sources = await attachments.sources(request, conversation_id, with_quoted=with_quoted)
     voice = await attachments.voice(request, conversation_id)
 
@@ -68,8 +68,9 @@ def _meant_for(request: Request, connection: Connection) -> Effect | None:
         live = [run.id for run in listing.search(connection, live=True, conversation_id=conversation_id)]
         asked = [q for job in (conversation_id, *live) for q in _awaiting_words(connection, job)]
         own = [question for question in asked if question.requester.person == requester.person]
-        if len(own) == 1 and (not quoted or request.channel.threads_under_messages):
-            return partial(_answer, request, own[0])
+        # In a thread there is no replying to one message, so its questions are answered in the order of asking.
+        if (own and request.quotes_its_thread) or (len(own) == 1 and not quoted):
+            return partial(_answer, request, min(own, key=lambda question: question.expires_at))
     if shown and shown.job_id and kind == "card":
         run = listing.get(connection, shown.job_id)
         if not run.ended_at and (requester.admin or requester.person == run.person):

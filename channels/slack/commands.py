@@ -8,8 +8,10 @@ from channels.slack.manifest import COMMAND
 
 _FREE_TEXT = frozenset({"run", "steer"})
 _UNMENTIONED = frozenset({"help", "stop"})
-_COURTESIES = frozenset({"it", "now", "please", "pls", "that", "this"})
+_COURTESIES = frozenset({"everything", "it", "now", "please", "pls", "that", "this"})
 _SUBCOMMANDS = frozenset({"all", "delete", "list", "pause", "resume", "show"})
+_ABOUT_USERS = frozenset({"admit", "cap", "remove"})
+_ID = re.compile(r"\D*\d.*|[a-hjkmnp-z]{10}")  # one without a digit is ten letters, none of them i, l or o
 _PERIODS = frozenset({"day", "month", "today", "week"})
 _WHEN = re.compile(
     r"(every|each|hourly|daily|weekly|monthly|weekdays|today|tonight|tomorrow|next|once|at|in|on|cron)\b|[\d*@]",
@@ -53,13 +55,15 @@ def _takes(name: str, words: list[str], known: Collection[str]) -> bool:
         return len(words) == 1 and words[0] in known
     if name == "schedule" and _WHEN.match(words[0]):
         return True
+    if name == "users" and words[0] in _ABOUT_USERS:
+        return len(words) <= 3
     if words[0] in _SUBCOMMANDS:
         return len(words) == 1 or (len(words) == 2 and _is_id(words[1]))
     return len(words) == 1 and (_is_id(words[0]) or words[0] in _PERIODS)
 
 
 def _is_id(word: str) -> bool:
-    return any(character.isdigit() for character in word)
+    return _ID.fullmatch(word) is not None
 
 
 def _first_word(text: str) -> tuple[str, str]:

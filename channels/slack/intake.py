@@ -43,7 +43,7 @@ def from_message(event: Json, me: Identity, commands: Collection[str], parents: 
         known = _quote(event["root"]) if event.get("root") else parents.get((channel, parent))
         both = [quote for quote in (known, forwarded) if quote]
         quoted = Quoted(
-            message_id=parent,
+            message_id=forwarded.message_id if forwarded else parent,
             text="\n\n".join(quote.text for quote in both),
             files=tuple(file for quote in both for file in quote.files),
         )

@@ -3,7 +3,7 @@ import pytest
 from channels.messages import Command
 from channels.slack.commands import spoken_command
 
-KNOWN = {"run", "new", "stop", "status", "runs", "use", "usage", "steer", "schedule", "help"}
+KNOWN = {"run", "new", "stop", "status", "runs", "use", "usage", "steer", "schedule", "users", "help"}
 
 
 @pytest.mark.parametrize(
@@ -12,6 +12,9 @@ KNOWN = {"run", "new", "stop", "status", "runs", "use", "usage", "steer", "sched
         ("stop", "stop", ""),
         ("Stop it, please!", "stop", ""),
         ("stop 7f3a", "stop", "7f3a"),
+        ("stop qzkwhtbxna", "stop", "qzkwhtbxna"),
+        ("stop everything", "stop", ""),
+        ("users cap slack:U1 2.50", "users", "cap slack:U1 2.50"),
         ("stop all", "stop", "all"),
         ("status?", "status", ""),
         ("new", "new", ""),
@@ -42,6 +45,8 @@ def test_commands_after_a_mention(text, name, argument):
         "new idea",
         "stop using emoji",
         "stop all the jokes",
+        "stop explaining",
+        "users remove their old files every week",
         "help me",
         "status of the migration?",
         "runs slowly",
