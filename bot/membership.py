@@ -87,7 +87,7 @@ class Membership:
         channel, colon, own_id = who.strip().partition(":")
         channels = [*self.config.channel_settings, *(["terminal"] if terminal else [])]
         if colon and own_id and channel.lower() in channels:
-            return people.find(self.connection, f"{channel.lower()}:{own_id}")
+            return people.find(self.connection, f"{channel.lower()}:{self._valid_id(channel.lower(), own_id)}")
         same = [
             found
             for found, _ in self.listed()
@@ -96,6 +96,14 @@ class Membership:
         if len(same) != 1:
             raise Refusal(f"{who[:60]} is neither a waiting code nor a known person. Name one as in telegram:123.")
         return same[0]
+
+    def _valid_id(self, channel: str, own_id: str) -> str:
+        """A channel's settings know what its ids look like. A username would admit nobody, and say nothing."""
+        lists = self.config.allow_list(channel)
+        try:
+            return lists.model_validate({**dict(lists), "allow": [own_id]}).allow[0]
+        except ValidationError as error:
+            raise Refusal(f"{error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
 
     def _settled(self, found: Person, outcome: str) -> str:
         if found.pairing_code:

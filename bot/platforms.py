@@ -8,14 +8,20 @@ from channels.base import Channel
 from engine.values import Refusal, did_you_mean
 
 ENTRY_POINT = "purser.channels"
+BUILT_IN = ("telegram", "slack", "email", "terminal")
 
 
 def plugin(name: str) -> Any:
     """Another package's Channel class. It has a `Settings` class, and is constructed with an instance of that."""
+    if name in BUILT_IN:  # it would take over that channel's people, and the terminal's are all admins
+        raise Refusal(f"channels.{name}: this name belongs to one of Purser's own channels.")
     found = entry_points(group=ENTRY_POINT)
     if name not in found.names:
         raise Refusal(f"channels.{name}: no installed package provides this channel.{did_you_mean(name, found.names)}")
-    channel = found[name].load()
+    try:
+        channel = found[name].load()
+    except (ImportError, AttributeError) as error:
+        raise Refusal(f"channels.{name}: its package can't be loaded ({error}).") from None
     if channel.name != name:
         raise Refusal(f"channels.{name}: its package calls the channel {channel.name}; the two names must be the same.")
     return channel
