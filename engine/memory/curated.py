@@ -1,0 +1,131 @@
+"""MEMORY.md and USER.md of each person and each group. Callers check who is asking."""
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any, Literal
+
+from sqlalchemy import Connection, bindparam, delete, or_, select, update
+
+from engine.requester import Requester
+from engine.store.base import insert_new
+from engine.store.tables import memories, past
+from engine.values import Refusal
+
+Target = Literal["memory", "user"]
+
+FILES: dict[Target, str] = {"memory": "MEMORY.md", "user": "USER.md"}
+LIMITS: dict[Target, int] = {"memory": 4000, "user": 2000}  # in characters; every model call pays for them
+LARGEST_FILE = 100_000  # bytes that are worth reading to import one
+GROUP = "group:"
+KEPT_CALLS = 50
+
+_ROW = select(memories).where(memories.c.owner == bindparam("who"))
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufeff]")
+
+
+@dataclass(frozen=True)
+class Memory:
+    texts: dict[Target, str]
+    forgotten_at: float = 0
+    last_calls: tuple[str, ...] = ()
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {FILES[target]: text for target, text in self.texts.items()}
+
+
+def owner_of(requester: Requester) -> str:
+    """Whose memory a request uses. Where others read along, it is never the person's own."""
+    return requester.person if requester.private else GROUP + requester.place
+
+
+def owners(connection: Connection) -> list[str]:
+    """Everyone who has something in either file."""
+    written = or_(memories.c.memory_md != "", memories.c.user_md != "")
+    return list(connection.scalars(select(memories.c.owner).where(written).order_by(memories.c.owner)))
+
+
+def read(connection: Connection, owner: str) -> Memory:
+    if (row := connection.execute(_ROW, {"who": owner}).first()) is None:
+        return Memory(dict.fromkeys(FILES, ""))
+    return Memory({"memory": row.memory_md, "user": row.user_md}, row.forgotten_at, tuple(row.last_calls or ()))
+
+
+def write(connection: Connection, owner: str, target: Target, text: str, *, expected: str | None = None) -> str:
+    """Replaces one file, and returns it as stored. An editor gives the text that it began with as `expected`."""
+    text = tidy(text)
+    if len(text) > LIMITS[target]:
+        raise Refusal(
+            f"{FILES[target]} would be {len(text):,} characters, and its limit is {LIMITS[target]:,}. "
+            "Nothing was changed. Merge or shorten entries to make room."
+        )
+    if expected is not None and tidy(expected) != read(connection, owner).texts[target]:
+        raise Refusal(f"{FILES[target]} has changed since you opened it. Nothing was saved.")
+    _change(connection, owner, **{f"{target}_md": text})
+    return text
+
+
+def note_call(connection: Connection, owner: str, call_key: str) -> None:
+    _change(connection, owner, last_calls=[*read(connection, owner).last_calls, call_key][-KEPT_CALLS:])
+
+
+def forget(connection: Connection, owner: str) -> None:
+    """Erases both files and the searchable past. Conversations drop their history at their next turn."""
+    _change(connection, owner, memory_md="", user_md="", forgotten_at=time.time())
+    connection.execute(delete(past).where(past.c.owner == owner))
+
+
+def move_group(connection: Connection, old_place: str, new_place: str) -> None:
+    old, new = GROUP + old_place, GROUP + new_place
+    if connection.execute(_ROW, {"who": new}).first() is None:
+        connection.execute(update(memories).where(memories.c.owner == old).values(owner=new))
+    connection.execute(update(past).where(past.c.owner == old).values(owner=new))
+
+
+def target_named(name: str) -> Target | None:
+    """Which file a name means, as it may be after a download: "user", "USER (1).md", "memory.md.txt"."""
+    stem = PurePosixPath(name.replace("\\", "/")).name.lower()
+    words = re.findall(r"[a-z]+", stem)
+    meant = [target for target in FILES if target in words]
+    return meant[0] if len(meant) == 1 else None
+
+
+def targets_of(names: Sequence[str], chosen: Target | None = None) -> list[Target]:
+    """What each imported file replaces. `chosen` overrules the name of a single file."""
+    targets = [chosen if chosen and len(names) == 1 else target_named(name) for name in names]
+    if None in targets:
+        raise Refusal(f"Which file is {names[targets.index(None)]}? Name it MEMORY.md or USER.md.")
+    if len(set(targets)) < len(targets):
+        raise Refusal("Give at most one MEMORY.md and one USER.md.")
+    return list(filter(None, targets))
+
+
+def decoded(name: str, data: bytes) -> str:
+    """A file's text, in whichever encoding its editor saved it."""
+    from engine.sources.formats import decode
+
+    if len(data) > LARGEST_FILE:
+        raise too_large(name)
+    not_text = Refusal(f"{name} is not plain text. Save it as text or Markdown.")
+    if data.startswith((b"{\\rtf", b"%PDF", b"PK\x03\x04")):
+        raise not_text
+    try:
+        return decode(data)
+    except Refusal:
+        raise not_text from None
+
+
+def too_large(name: str) -> Refusal:
+    return Refusal(f"{name} is far larger than memory can be: the limit is {max(LIMITS.values()):,} characters.")
+
+
+def tidy(text: str) -> str:
+    return _CONTROL.sub("", re.sub(r"\r\n?", "\n", text)).strip()
+
+
+def _change(connection: Connection, owner: str, **values: Any) -> None:
+    if not insert_new(connection, memories, owner=owner, **values):
+        connection.execute(update(memories).where(memories.c.owner == owner).values(**values))

@@ -1,0 +1,61 @@
+"""Changes one entry of a Markdown file, and leaves the rest as its person wrote it.
+
+An entry is a line other than a heading, with the indented lines that continue it.
+"""
+
+import re
+
+from engine.values import Refusal, shortened
+
+_BULLET = r"(?:[-*+•]|\d{1,3}[.)])[ \t]+"
+_ENTRY = re.compile(rf"^(?!#+ )[ \t]*(?:{_BULLET})?(?P<words>\S.*(?:\n[ \t]+(?!{_BULLET})\S.*)*)\n?", re.MULTILINE)
+
+
+def add(document: str, text: str) -> str:
+    entry = _new(text)
+    if any(_key(found["words"]) == _key(entry) for found in _ENTRY.finditer(document)):
+        return document
+    return f"{document}\n- {entry}".lstrip("\n")
+
+
+def replace(document: str, old: str, text: str) -> str:
+    found = _find(document, old)
+    return document[: found.start("words")] + _new(text) + document[found.end("words") :]
+
+
+def remove(document: str, old: str) -> str:
+    found = _find(document, old)
+    return document[: found.start()] + document[found.end() :]
+
+
+def holding(document: str, words: str) -> list[str]:
+    return [found["words"] for found in _matching(document, words)]
+
+
+def _matching(document: str, words: str) -> list[re.Match[str]]:
+    """The entry that is exactly these words, or else all that have them."""
+    if not (wanted := _key(words)):
+        raise Refusal("Say which entry, with a few of its words.")
+    matching = [found for found in _ENTRY.finditer(document) if wanted in _key(found["words"])]
+    return [found for found in matching if wanted == _key(found["words"])][:1] or matching
+
+
+def _find(document: str, words: str) -> re.Match[str]:
+    if len(matching := _matching(document, words)) != 1:
+        count = f"{len(matching)} entries have" if matching else "No entry has"
+        raise Refusal(f"{count} the words “{shortened(words, 80)}”. Nothing was changed.")
+    return matching[0]
+
+
+def _new(text: str) -> str:
+    if not (entry := _line(text)):
+        raise Refusal("An entry can't be empty.")
+    return entry
+
+
+def _line(text: str) -> str:
+    return " ".join(text.split()).removeprefix("- ")
+
+
+def _key(text: str) -> str:
+    return _line(text).casefold().rstrip(".")
