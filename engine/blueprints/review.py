@@ -21,7 +21,7 @@ def policy_objections(services: "Services", policy: Policy) -> dict[str, str]:
     found = {}
     if unknown := [name for name in policy.secrets if name not in services.settings.secrets]:
         found["secrets"] = f"[secrets] in the config has no {unknown[0]}."
-    known = [*services.toolbox.classes, "start_task", "propose_schedule"]
+    known = [*services.toolbox.classes, "start_task", "propose_schedule", "memory", "search_past"]
     for role, rules in policy.permissions.items():
         for tool in rules:
             # A rule that matches nothing would leave the tool that it was meant for unguarded.

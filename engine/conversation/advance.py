@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from itertools import takewhile
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -16,7 +17,10 @@ from engine.budget.limits import Limit
 from engine.budget.purse import OutOfBudget, Purpose
 from engine.conversation.start_task import StartTask
 from engine.conversation.state import THREAD, ConversationState, Turn
-from engine.events import Event, Heard, Observed, Prompted, Transcribed, TurnEnded, TurnStarted, Voice
+from engine.events import Condensed, Event, Heard, Observed, Prompted, Transcribed, TurnEnded, TurnStarted, Voice
+from engine.memory import curated, past, recall
+from engine.memory.prompt import as_curated, as_recalled
+from engine.memory.tools import MemoryTool, SearchPast
 from engine.model.messages import ModelError, Recording
 from engine.money import micro
 from engine.prompts import instructions
@@ -25,6 +29,7 @@ from engine.run.evidence import files_of
 from engine.services import Draft, Services
 from engine.store import jobs
 from engine.store.journal import Journal
+from engine.tools.base import Tool
 from engine.values import Refusal, shortened
 
 LONGEST_REPORT = 16_000
@@ -71,6 +76,7 @@ class _Turn:
     ) -> None:
         self._services, self._journal, self._state, self._turn = services, journal, journal.state, turn
         self._id, self._settings = journal.claim.id, services.settings.chat
+        self._owner = curated.owner_of(turn.speaker)
         cap = Limit(scope="turn", account=f"turn:{self._id}:{turn.number}", ceiling=micro(self._settings.cap_usd))
         self._session = services.session(journal, turn.speaker, self._settings, lambda: cap, closing)
 
@@ -86,6 +92,8 @@ class _Turn:
         if isinstance(outcome, Waiting):
             return self._waits_until()
         await journal.commit(lambda connection: self._end(connection, outcome))
+        if isinstance(outcome, Done):
+            recall.to_gateway(self._services, self._turn.memory, self._exchange(outcome))
         return None
 
     def _waits_until(self) -> float:
@@ -117,9 +125,14 @@ class _Turn:
         except OutOfBudget as error:
             return Blocked(error.reached)
         if not turn.prompted:
-            await self._journal.append(self._prompt(notes))
-        own = [
-            StartTask(services, self._journal.claim, turn.heard[-1], state.sources),
+            if services.memory_gateway and not turn.memory:
+                await self._journal.append(await recall.from_gateway(services, turn.speaker, self._asked()))
+            await self._journal.commit(lambda connection: self._begin(connection, notes))
+        claim = self._journal.claim
+        own: list[Tool[Any]] = [
+            StartTask(services, claim, turn.heard[-1], state.sources, self._recalled()),
+            MemoryTool(services.store, claim, self._owner, state.thread, self._asked()),
+            SearchPast(services.store, self._owner, services.periods.zone),
             *(make(self._id, turn.heard[-1]) for make in services.chat_tools),
         ]
         streams = self._settings.stream and services.on_draft
@@ -136,18 +149,29 @@ class _Turn:
             lambda text: [Transcribed(path=voice.path, text=text)],
         )
 
-    def _prompt(self, notes: Sequence[str]) -> Prompted:
+    def _begin(self, connection: Connection, notes: Sequence[str]) -> list[Event]:
+        """Memory is read here alone. The prompt is in the journal, so it holds for the whole turn."""
+        memory, thread = curated.read(connection, self._owner), self._state.thread
+        forgotten = bool(thread.task) and thread.task[0].opening.at <= memory.forgotten_at
+        # What the gateway recalled for an earlier message need not be paid for twice.
+        shown = "" if forgotten else "\n".join(exchange.text for exchange in thread.visible if not exchange.reply)
+        prompt = self._prompt(notes, memory, [text for text in self._recalled() if f"\n- {text}\n" not in shown])
+        return [prompt, Condensed(thread=THREAD, dropped=len(thread.visible), summary="")] if forgotten else [prompt]
+
+    def _prompt(self, notes: Sequence[str], memory: curated.Memory, recalled: Sequence[str]) -> Prompted:
         state, speaker = self._state, self._turn.speaker
         today = self._services.periods.today(self._services.clock())
+        # What changes least comes first, so that a provider's cache keeps as much as it can.
         lines = [
             instructions("chat"),
             instructions("data"),
-            f"Today is {today:%A}, {today.isoformat()}.",
+            self._settings.context,
             *notes,
+            "" if speaker.private else "This is a group. Each message begins with its speaker's name.",
+            f"Today is {today:%A}, {today.isoformat()}.",
+            self._services.mask(as_curated(memory.files)),
         ]
-        if not speaker.private:
-            lines.append("This is a group. Each message begins with its speaker's name.")
-        system = "\n".join([*lines, self._settings.context]).strip()
+        system = "\n".join(filter(None, lines)).strip()
 
         parts = [
             as_data(
@@ -155,15 +179,26 @@ class _Turn:
                 report.outcome[:LONGEST_REPORT],
             )
             for report in state.reports
+            if report.at > memory.forgotten_at
         ]
         sources = [source for heard in self._turn.heard for source in heard.sources]
-        parts += briefs.sources(sources)
+        text = "\n\n".join(filter(None, [as_recalled(recalled), *parts, *briefs.sources(sources), self._asked()]))
+        changed = system if system != state.thread.system else None
+        return Prompted(thread=THREAD, system=changed, text=text, images=briefs.images(sources))
+
+    def _asked(self) -> str:
+        speaker, parts = self._turn.speaker, []
         for heard in self._turn.heard:
-            spoken = f"(voice note) {state.transcripts[heard.voice.path]}" if heard.voice else ""
+            spoken = f"(voice note) {self._state.transcripts[heard.voice.path]}" if heard.voice else ""
             said = "\n".join(filter(None, (heard.text, spoken))) or "(no text)"
             parts.append(said if speaker.private else f"{shortened(speaker.label, 60)}: {said}")
-        changed = system if system != state.thread.system else None
-        return Prompted(thread=THREAD, system=changed, text="\n\n".join(parts), images=briefs.images(sources))
+        return "\n\n".join(parts)
+
+    def _recalled(self) -> tuple[str, ...]:
+        return self._turn.memory.recalled if self._turn.memory else ()
+
+    def _exchange(self, outcome: Done) -> past.Exchange:
+        return past.Exchange(self._turn.heard[0].at, None, self._asked(), self._services.mask(self._said(outcome)))
 
     def _show(self, text: str) -> None:
         if on_draft := self._services.on_draft:
@@ -174,6 +209,7 @@ class _Turn:
         ended = TurnEnded(turn=self._turn.number, speaker=self._turn.speaker, state="failed")
         match outcome:
             case Done():
+                past.record(connection, self._owner, self._exchange(outcome))
                 files = files_of(self._state.threads.values())
                 return [
                     *events,

@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
+from sqlalchemy import Connection
 
-from engine.events import Heard
+from engine.events import Heard, Remembered
+from engine.memory import recall
 from engine.run import lifecycle
 from engine.run.gather import copy_sources
 from engine.services import Services
@@ -28,7 +30,10 @@ class StartTask(Tool[Objective]):
     arguments = Objective
     repeatable = True  # the run's id comes from the call
 
-    def __init__(self, services: Services, conversation: Claim, heard: Heard, sources: Sequence[Source]) -> None:
+    def __init__(
+        self, services: Services, conversation: Claim, heard: Heard, sources: Sequence[Source], recalled: Sequence[str]
+    ) -> None:
+        self._recalled = tuple(recalled)
         self._services, self._conversation, self._heard, self._sources = services, conversation, heard, tuple(sources)
 
     def risky(self, arguments: Objective, context: ToolContext) -> bool:
@@ -46,11 +51,14 @@ class StartTask(Tool[Objective]):
         )
         if self._sources and not await services.store.read(lambda connection: jobs.find(connection, order.id)):
             await asyncio.to_thread(copy_sources, self._sources, context.workspace, services.workspaces.of(order.id))
-        await services.store.write(
-            # The fence keeps a turn that was stopped a moment ago from starting anything.
-            lambda connection: (
-                jobs.last_seq(connection, conversation.id, conversation.fence),
-                lifecycle.start(connection, services, order),
-            )
-        )
+        await services.store.write(lambda connection: self._start(connection, order))
         return Result(f"Started run {order.id}.", final=True)
+
+    def _start(self, connection: Connection, order: lifecycle.Order) -> None:
+        # The fence keeps a turn that was stopped a moment ago from starting anything.
+        jobs.last_seq(connection, self._conversation.id, self._conversation.fence)
+        if not jobs.find(connection, order.id):
+            lifecycle.start(connection, self._services, order)
+            # The run gets what the turn recalled, and makes no calls of its own to the Memory Gateway.
+            found = Remembered(recalled=self._recalled)
+            jobs.append(connection, order.id, [recall.with_curated(connection, self._services, order.requester, found)])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from engine import events
 from engine.agent.state import JobState
 from engine.agent.thread import Thread
-from engine.events import Checkpoint, Event, Heard, RunReported
+from engine.events import Checkpoint, Event, Heard, Remembered, RunReported
 from engine.requester import Requester
 from engine.sources.source import Source
 
@@ -19,6 +19,7 @@ class Turn:
     number: int
     heard: list[Heard]
     prompted: bool = False
+    memory: Remembered | None = None
 
     @property
     def speaker(self) -> Requester:
@@ -54,6 +55,8 @@ class ConversationState(JobState):
                 self.questions, self.answers, self.allowed_tools = {}, {}, set()
                 for helper in self.threads.keys() - {THREAD}:
                     del self.threads[helper]
+            case Remembered() if self.turn:
+                self.turn.memory = event
             case events.Transcribed():
                 self.transcripts[event.path] = event.text
             case events.Prompted(purpose="task") if event.thread == THREAD and self.turn:

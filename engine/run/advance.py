@@ -11,6 +11,7 @@ from engine.budget import ledger
 from engine.budget.ledger import Reached
 from engine.budget.limits import Limit, run_account
 from engine.events import Event, RunEnded, WentOffline
+from engine.memory import curated, past, recall
 from engine.money import dollars, micro
 from engine.run import lifecycle
 from engine.run.gather import gather
@@ -67,6 +68,8 @@ class _Run:
 
     async def _work(self) -> RunEnded | Sequence[Pause]:
         state, stages = self._state, self._stages
+        if not state.memory:
+            await self._remember()
         if not state.gathered:
             await self._journal.append(await gather(self._services, self._id, state.start))
         if not state.nodes and (outcome := await stages.plan()):
@@ -86,6 +89,13 @@ class _Run:
             if outcome := await (stages.check() if last and not last.verdict else stages.compose()):
                 return _failed("Writing the answer failed", outcome) if isinstance(outcome, Failed) else [outcome]
         return RunEnded(state="succeeded")
+
+    async def _remember(self) -> None:
+        services, start = self._services, self._state.start
+        found = await recall.from_gateway(services, start.requester, start.objective)
+        await self._journal.commit(
+            lambda connection: [recall.with_curated(connection, services, start.requester, found)]
+        )
 
     def _cap(self) -> Limit:
         blueprint = self._state.blueprint
@@ -153,7 +163,18 @@ class _Run:
         return services.clock() + services.offline_retry_seconds
 
     async def _end(self, ended: RunEnded) -> None:
-        await self._journal.commit(lambda connection: lifecycle.end(connection, self._id, self._state, ended))
+        state, start, exchange = self._state, self._state.start, None
+        if ended.state == "succeeded" and state.answer:
+            exchange = past.Exchange(start.at, self._id, start.objective, self._services.mask(state.answer.text))
+
+        def end(connection: Connection) -> list[Event]:
+            if exchange:
+                past.record(connection, curated.owner_of(start.requester), exchange)
+            return lifecycle.end(connection, self._id, state, ended)
+
+        await self._journal.commit(end)
+        if exchange:
+            recall.to_gateway(self._services, state.memory, exchange)
 
 
 def _failed(what: str, failure: Failed) -> RunEnded:

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from sqlalchemy import Connection, select
 
 from engine.events import Gathered, RunStarted
+from engine.memory import curated
 from engine.run.evidence import links
 from engine.run.state import RunState
 from engine.services import Services
@@ -62,7 +63,8 @@ async def _read(services: Services, run_id: str, address: str) -> Source | str:
 def _runs_before(connection: Connection, start: RunStarted) -> dict[str, RunState]:
     """The conversation's last run, so that "try again" has its files, and the last one that had an answer."""
     ended = select(runs.c.id).where(runs.c.conversation_id == start.conversation_id, runs.c.ended_at <= start.at)
-    last = ended.order_by(runs.c.ended_at.desc()).limit(1)
+    forgotten_at = curated.read(connection, curated.owner_of(start.requester)).forgotten_at
+    last = ended.where(runs.c.created_at > forgotten_at).order_by(runs.c.ended_at.desc()).limit(1)
     found = {connection.scalar(query): None for query in (last, last.where(runs.c.state == "succeeded"))}
     return {run_id: RunState.load(connection, run_id) for run_id in found if run_id}
 

@@ -43,7 +43,8 @@ async def test_small_talk_is_one_metered_call_and_is_remembered_across_a_restart
 
     second = rig.model["chat"][1]
     assert [message["content"] for message in second.messages[1:]] == ["I am Alice", "Hello", "Who am I?"]
-    assert (tools_of(second), [call.stage for call in await rig.calls()]) == ({"start_task"}, ["chat", "chat"])
+    assert tools_of(second) == {"start_task", "memory", "search_past"}
+    assert [call.stage for call in await rig.calls()] == ["chat", "chat"]
     with pytest.raises(Refusal, match="limit is 32,000"):
         await rig.hear("x" * 32_001)
 
