@@ -1,0 +1,132 @@
+"""Showing, exporting, importing and erasing the memory of a chat."""
+
+import asyncio
+from functools import partial
+
+from sqlalchemy import Connection
+
+from bot.cards.text import lines, paragraphs
+from bot.inbox.request import Effect, Request
+from channels.errors import Misconfigured, TooLarge, Undeliverable
+from channels.markdown import code_block
+from channels.messages import Attachment, File, Outgoing
+from engine.memory import curated, entries
+from engine.memory.curated import FILES, LIMITS, Target
+from engine.sources.intake import safe_name
+from engine.values import Refusal, id_for
+
+
+async def memory(request: Request) -> Effect:
+    verb = next(iter(request.text.lower().split()), "")
+    if verb in ("import", "edit") or (request.incoming.files and (not verb or curated.target_named(verb))):
+        return await _import(request, curated.target_named(request.text))
+    if verb in ("export", "files"):
+        return await _export(request)
+    if verb in ("", "show"):
+        return partial(_show, request)
+    return lambda _: _how(request)
+
+
+async def forget(request: Request) -> Effect:
+    if request.text.lower().rstrip(".!") not in ("", "all", "everything"):
+        return partial(_forget_entry, request)
+    _require_say_over_all(request, "erase")
+
+    def effect(connection: Connection) -> str:
+        curated.forget(connection, curated.owner_of(request.requester))
+        return lines(
+            "Erased: both memory files, and the past that I could search. Our conversation starts afresh.",
+            "The Memory Gateway keeps its own copy, which only its operator can erase."
+            if request.services.memory_gateway
+            else None,
+        )
+
+    return effect
+
+
+def _forget_entry(request: Request, connection: Connection) -> str:
+    owner = curated.owner_of(request.requester)
+    texts = curated.read(connection, owner).texts
+    found = [(target, entry) for target, text in texts.items() for entry in entries.holding(text, request.text)]
+    if len(found) != 1:
+        count = f"{len(found)} entries have" if found else "No entry has"
+        return f"{count} those words, so nothing was erased. {request.command('memory')} shows them all."
+    [(target, entry)] = found
+    curated.write(connection, owner, target, entries.remove(texts[target], entry))
+    return paragraphs(
+        f"Removed from {FILES[target]}:",
+        code_block(entry),
+        f"Our conversations may still mention it. {request.command('forget')} alone erases those too.",
+    )
+
+
+def _show(request: Request, connection: Connection) -> str:
+    texts = curated.read(connection, curated.owner_of(request.requester)).texts
+    whose = "Your" if request.requester.private else "This group's"
+    if not any(texts.values()):
+        return paragraphs(f"{whose} memory is empty. Tell me what to remember.", _how(request))
+    shown = [
+        lines(
+            f"**{FILES[target]}** ({len(text):,} of {LIMITS[target]:,} characters)",
+            code_block(request.services.mask(text)) if text else None,
+        )
+        for target, text in texts.items()
+    ]
+    return paragraphs(f"{whose} memory:", *shown, _how(request))
+
+
+def _how(request: Request) -> str:
+    return (
+        f"{request.command('memory export')} sends MEMORY.md and USER.md. To replace one, send it back with "
+        f"{request.command('memory import')} as its caption. {request.command('forget')} erases everything."
+    )
+
+
+async def _export(request: Request) -> Effect:
+    services, owner = request.services, curated.owner_of(request.requester)
+    kept = await services.store.read(lambda connection: curated.read(connection, owner))
+    files = []
+    for name, text in kept.files.items():
+        if text:  # platforms refuse an empty file
+            data = f"{services.mask(text)}\n".encode()
+            delivery = await asyncio.to_thread(services.workspaces.store, id_for(request.key), name, data)
+            files.append(File(name=name, path=services.workspaces.path(delivery)))
+    if not files:
+        return partial(_show, request)
+    advice = f"To replace one, send it back with {request.command('memory import')} as its caption."
+    return lambda _: Outgoing(markdown=advice, files=tuple(files))
+
+
+async def _import(request: Request, chosen: Target | None) -> Effect:
+    _require_say_over_all(request, "replace")
+    incoming = request.incoming
+    files = incoming.files or (incoming.quoted.files if incoming.quoted else ())
+    if not files:
+        return lambda _: _how(request)
+    targets = curated.targets_of([safe_name(file.name) for file in files], chosen)
+    texts = {target: await _text_of(request, file) for target, file in zip(targets, files, strict=True)}
+
+    def effect(connection: Connection) -> str:
+        owner = curated.owner_of(request.requester)
+        stored = {target: curated.write(connection, owner, target, text) for target, text in texts.items()}
+        return lines(
+            *(f"Replaced {FILES[t]}: {len(text):,} of {LIMITS[t]:,} characters." for t, text in stored.items())
+        )
+
+    return effect
+
+
+async def _text_of(request: Request, file: Attachment) -> str:
+    name = safe_name(file.name)
+    try:
+        data = await request.channel.download(file, curated.LARGEST_FILE)
+    except TooLarge:
+        raise curated.too_large(name) from None
+    except (Undeliverable, Misconfigured) as error:
+        raise Refusal(f"Can't download {name}: {error}.") from None
+    return request.services.mask(curated.decoded(name, data))
+
+
+def _require_say_over_all(request: Request, verb: str) -> None:
+    if not (request.requester.private or request.requester.admin):
+        raise Refusal(f"Only an admin can {verb} a group's memory. For your own, ask me in our private chat.")
