@@ -7,20 +7,24 @@ from typing import Any, TypeGuard, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from engine.values import Refusal, did_you_mean
+from engine.values import Refusal, did_you_mean, nearest
 
 Model = TypeVar("Model", bound=BaseModel)
+Location = Sequence[str | int]
 
+MOST_KEYS_LISTED = 16
+_SECTION = "should be a section with keys of its own"
 _PLAIN = {
     "missing": "is required",
-    "model_type": "should be a section with keys of its own",
-    "dict_type": "should be a section with keys of its own",
+    "model_type": _SECTION,
+    "dict_type": _SECTION,
     "tuple_type": "should be a list",
-    "int_parsing": "should be a whole number",
-    "int_from_float": "should be a whole number",
-    "float_parsing": "should be a number",
-    "bool_parsing": "should be true or false",
-    "string_type": "should be text in quotes",
+    "string_too_short": "should not be empty",
+    "string_pattern_mismatch": "should be a name alone, with no spaces and no scheme such as https://",
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "should be a whole number"),
+    **dict.fromkeys(("float_type", "float_parsing", "decimal_type", "decimal_parsing"), "should be a number"),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "should be true or false"),
+    **dict.fromkeys(("string_type", "path_type"), "should be text in quotes"),
 }
 
 
@@ -29,15 +33,27 @@ def validated(model: type[Model], data: Any, prefix: str = "") -> Model:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        lines = dict.fromkeys(_line(model, problem, prefix) for problem in error.errors(include_url=False))
-        raise Refusal("\n".join(lines)) from None
+        problems = error.errors(include_url=False)
+    # A required key that was misspelt is one mistake, not two.
+    meant = {
+        (*problem["loc"][:-1], _meant(str(problem["loc"][-1]), _keys(model, problem["loc"][:-1])))
+        for problem in problems
+        if problem["type"] == "extra_forbidden"
+    }
+    kept = [problem for problem in problems if problem["type"] != "missing" or problem["loc"] not in meant]
+    raise Refusal("\n".join(dict.fromkeys(_line(model, problem, prefix) for problem in kept)))
 
 
-def _line(model: type[BaseModel], problem: ErrorDetails, prefix: str) -> str:
+def _line(root: type[BaseModel], problem: ErrorDetails, prefix: str) -> str:
     location = [part for part in problem["loc"] if part != "[key]"]
-    path = (prefix + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)).lstrip(".")
+    path = _path([prefix, *location])
     if problem["type"] == "extra_forbidden":
-        return f"{path}: unknown key.{_suggestion(model, location)}"
+        is_heading = isinstance(problem["input"], dict)
+        return f"{path}: unknown key.{_suggestion(root, location, prefix, is_heading=is_heading)}"
+    if problem["type"] == "model_type" and location and location[-1] in _keys(root, location):
+        return f"{path}: belongs in a section with a name, such as [{_path([prefix, *location[:-1]])}.default]."
+    if problem["type"] == "model_type" and isinstance(problem["input"], list):
+        return f"{path}: should be one section, with single brackets around its heading."
     text = _PLAIN.get(problem["type"]) or re.sub(r"^(Value error, |Input |String )", "", problem["msg"])
     if problem["type"] == "literal_error":
         choices = re.findall(r"'(\w+)'", text)
@@ -45,25 +61,52 @@ def _line(model: type[BaseModel], problem: ErrorDetails, prefix: str) -> str:
     return f"{path}: {text.rstrip('.')}." if path else f"{text.rstrip('.')}."
 
 
-def _suggestion(root: type[BaseModel], location: Sequence[Any]) -> str:
+def _path(location: Location) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+
+
+def _suggestion(root: type[BaseModel], location: Location, prefix: str, *, is_heading: bool) -> str:
     *parents, key = location
-    section: Any = root
-    for part in parents:
-        if _is_model(section):
-            section = section.model_fields[part].annotation if part in section.model_fields else None
-        else:
-            section = next(_models_in(section), None)  # a name in a table of tables, or a place in a list
-        if get_origin(section) not in (dict, tuple, list):
-            section = next(_models_in(section), None)
-    if not _is_model(section):
-        return ""
+    keys = _keys(root, parents)
+
+    def holding(sections: Iterator[Location]) -> list[str]:
+        return [_path([prefix, *section]) for section in sections if key in _keys(root, section)]
+
     # In TOML a key belongs to the last heading above it, which is easy to get wrong.
-    for name, field in section.model_fields.items():
-        if _is_model(field.annotation) and key in field.annotation.model_fields:
-            return f" It belongs under [{'.'.join([*map(str, parents), name])}]."
-    if close := did_you_mean(key, section.model_fields):
-        return close
-    return " It belongs at the top of the file, above every [section]." if parents and key in root.model_fields else ""
+    above = holding(parents[:depth] for depth in reversed(range(len(parents))))
+    homes, close = holding(_sections_in(root, parents)) or above[:1], _meant(str(key), keys)
+    if close and (is_heading or not homes):
+        return f" Did you mean {close}?"
+    if homes == [""]:
+        return " It belongs at the top of the file, above every [section]."
+    if homes:
+        return f" It belongs under {' or '.join(f'[{home}]' for home in homes)}."
+    listed = f" The keys here are {', '.join(keys)}." if 0 < len(keys) <= MOST_KEYS_LISTED else ""
+    beside = " and ".join(f"[{home}]" for home in holding(_sections_in(root, parents[:-1])))
+    return listed + (f" There is a key of that name under {beside}." if beside else "")
+
+
+def _meant(key: str, keys: list[str]) -> str | None:
+    """A key's unit is often left off, and then spelling alone would take cap for on_cap and not cap_usd."""
+    return nearest(key, [known for known in keys if known.startswith(f"{key.lower()}_")]) or nearest(key, keys)
+
+
+def _sections_in(root: type[BaseModel], location: Location) -> Iterator[Location]:
+    """The sections directly inside one. Where their names are the person's to choose, NAME stands in."""
+    for key in _keys(root, location):
+        yield (*location, key) if _keys(root, (*location, key)) else (*location, key, "NAME")
+
+
+def _keys(root: type[BaseModel], location: Location) -> list[str]:
+    """The keys of the section at `location`, or none if something else is there."""
+    here: Any = root
+    for part in location:
+        if _is_model(here):
+            here = here.model_fields[part].annotation if part in here.model_fields else None
+            if get_origin(here) in (dict, tuple, list):
+                continue  # the next part is a name in a table of tables, or a place in a list
+        here = next(_models_in(here), None)
+    return list(here.model_fields) if _is_model(here) else []
 
 
 def _is_model(annotation: Any) -> TypeGuard[type[BaseModel]]:

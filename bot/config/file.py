@@ -1,6 +1,5 @@
 """Finds and reads a config file, however it was saved."""
 
-import codecs
 import os
 import re
 import tomllib
@@ -9,6 +8,7 @@ from typing import Any
 
 import platformdirs
 
+from engine.sources.formats import decode
 from engine.values import Refusal, nearest
 
 VARIABLE = "PURSER_CONFIG"
@@ -16,7 +16,9 @@ _REFERENCE = re.compile(r"\$?\$\{([A-Za-z_]\w*)\}")
 
 
 def usual_path() -> Path:
-    return Path(os.environ.get(VARIABLE) or platformdirs.user_config_path("purser", appauthor=False) / "config.toml")
+    if chosen := os.environ.get(VARIABLE):
+        return Path(chosen).expanduser().absolute()
+    return platformdirs.user_config_path("purser", appauthor=False) / "config.toml"
 
 
 def find(given: Path | None) -> Path | None:
@@ -28,12 +30,13 @@ def find(given: Path | None) -> Path | None:
 
 def read(path: Path) -> dict[str, Any]:
     try:
-        data = path.read_bytes()
+        text = decode(path.read_bytes())
     except FileNotFoundError:
         raise Refusal(f"There is no file at {path}.") from None
     except OSError as error:
         raise Refusal(f"Can't read {path}: {error.strerror}.") from None
-    text = _decoded(data).replace("\r\n", "\n").replace("\r", "\n")
+    except Refusal:
+        raise Refusal(f"{path} is not plain text. Save it from a text editor.") from None
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -41,48 +44,80 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def expanded(value: Any, key: str = "") -> Any:
-    """Fills in `${NAME}` from the environment. `$${NAME}` stays as `${NAME}`."""
-    if isinstance(value, dict):
-        return {name: expanded(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
-    if isinstance(value, list):
-        return [expanded(item, key) for item in value]
+    """Fills in `${NAME}` from the environment, and `$${NAME}` stays as `${NAME}`. A Refusal names each unset one."""
+    unset: list[str] = []
 
-    def variable(reference: re.Match[str]) -> str:
+    def filled(item: Any, path: str) -> Any:
+        if isinstance(item, dict):
+            return {name: filled(inner, f"{path}.{name}".lstrip(".")) for name, inner in item.items()}
+        if isinstance(item, list):
+            return [filled(inner, path) for inner in item]
+        return _REFERENCE.sub(lambda reference: variable(reference, path), item) if isinstance(item, str) else item
+
+    def variable(reference: re.Match[str], path: str) -> str:
         if reference[0].startswith("$$"):
             return reference[0][1:]
         if not (found := os.environ.get(reference[1], "").strip()):
-            raise Refusal(f"{key}: the environment variable {reference[1]} is not set.")
+            unset.append(f"{path}: the environment variable {reference[1]} is not set.")
         return found
 
-    return _REFERENCE.sub(variable, value) if isinstance(value, str) else value
+    result = filled(value, key)
+    if unset:
+        raise Refusal("\n".join(unset))
+    return result
+
+
+def beside(config_file: Path, given: str, key: str) -> Path:
+    """A relative path starts at the config file's folder."""
+    if not given.strip() or re.search(r"[\x00-\x1f]", given):  # as "C:\temp" has, once its \t is read as a tab
+        raise Refusal(f"{key}: should be a path. Put a Windows path in single quotes.")
+    try:
+        return config_file.parent / Path(given.strip()).expanduser()
+    except RuntimeError:
+        raise Refusal(f"{key}: the home folder that it begins with is not known.") from None
 
 
 def data_dir(path: Path | None, data: dict[str, Any]) -> Path:
     given = expanded(data.get("data_dir"), "data_dir")
     if given is None or path is None:
-        # Looking in the wrong folder would show no runs, and no error.
-        if misspelt := next((key for key in data if nearest(key, ["data_dir"]) and key != "database_url"), None):
-            raise Refusal(f"{misspelt}: unknown key. Did you mean data_dir?")
+        _refuse_misspelling(data, "data_dir")
         return platformdirs.user_data_path("purser", appauthor=False)
-    if not isinstance(given, str) or not given.strip():
-        raise Refusal("data_dir: should be the path of a folder.")
-    return path.parent / Path(given.strip()).expanduser()
+    if not isinstance(given, str):
+        raise Refusal("data_dir: should be the path of a folder, in quotes.")
+    return beside(path, given, "data_dir")
 
 
-def _decoded(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+def database_url(data: dict[str, Any]) -> str | None:
+    given = expanded(data.get("database_url"), "database_url")
+    if given is None:
+        _refuse_misspelling(data, "database_url")
+    if given is None or (isinstance(given, str) and given.startswith(("postgresql://", "postgres://"))):
+        return given
+    raise Refusal("database_url: should begin with postgresql://.")
+
+
+def _refuse_misspelling(data: dict[str, Any], wanted: str) -> None:
+    """Some commands read only these two keys. Looking in the wrong place would show no runs, and no error."""
+    for key in data:
+        if nearest(key, ["data_dir", "database_url"]) == wanted:
+            raise Refusal(f"{key}: unknown key. Did you mean {wanted}?")
 
 
 def _hint(text: str, error: str) -> str:
     number = re.search(r"line (\d+)", error)
-    line = text.split("\n")[int(number[1]) - 1] if number else ""
+    line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
+    if "overwrite" in error or "twice" in error:
+        return " A key or a [section] may appear only once."
+    if line.startswith("```"):
+        return " Take out the lines of backticks, which only frame an example."
     if re.search("[“”‘’]", line):
         return ' Use straight quotes ("), not curly ones.'
+    if re.search("[\xa0\u200b\u202f\ufeff]", line):
+        return " That line has an invisible character, such as a no-break space: type it again."
     if "\\" in line:
         return " Put a Windows path in single quotes."
+    if re.search(r"=\s*(True|False|TRUE|FALSE)\b", line):
+        return " Write true and false in lower case."
+    if re.search(r"=\s*\d+,\d", line):
+        return " A number has a point for decimals, and no comma."
     return " Text needs quotes around it." if "=" in line and not re.search("[\"']", line) else ""

@@ -8,6 +8,7 @@ from bot.cards import notifications
 from bot.config import file, providers
 from bot.config.errors import validated
 from bot.config.schema import Config
+from engine.blueprints import library
 from engine.values import Refusal
 
 
@@ -29,16 +30,14 @@ def _checked(path: Path | None, data: dict[str, Any]) -> Config:
     if not data.get("models") and (picks := providers.with_a_key()):
         data["models"] = {"default": {"model": picks[0].model}}
     if isinstance(blueprints := data.get("blueprints"), dict):
-        data["blueprints"] = {name.strip().lower(): blueprint for name, blueprint in blueprints.items()}
+        data["blueprints"] = _by_valid_name(blueprints)
     if isinstance(channels := data.get("channels"), dict):
         data["channels"] = {
             name: validated(platforms.plugin(name).Settings, section, f"channels.{name}")
             for name, section in channels.items()
         }
     if path:
-        _anchor(data.get("email"), "ca_file", path)
-        for server in data["mcp"].values() if isinstance(data.get("mcp"), dict) else ():
-            _anchor(server, "cwd", path)
+        _anchor_paths(data, path)
 
     config = validated(Config, data)
     if not config.models:
@@ -56,7 +55,35 @@ def _checked(path: Path | None, data: dict[str, Any]) -> Config:
     return config
 
 
-def _anchor(section: Any, key: str, config_file: Path) -> None:
-    """A relative path starts at the config file's folder."""
-    if isinstance(section, dict) and isinstance(section.get(key), str):
-        section[key] = config_file.parent / Path(section[key]).expanduser()
+def _by_valid_name(blueprints: dict[str, Any]) -> dict[str, Any]:
+    named = {}
+    for given, blueprint in blueprints.items():
+        try:
+            name = library.valid_name(given)
+        except Refusal as refusal:
+            raise Refusal(f"blueprints.{given}: {refusal}") from None
+        if name in named:
+            raise Refusal(f"blueprints.{given}: there are two named {name}; capitals don't tell names apart.")
+        named[name] = blueprint
+    return named
+
+
+def _anchor_paths(data: dict[str, Any], config_file: Path) -> None:
+    def anchor(section: Any, name: str, key: str, *, program: bool = False) -> None:
+        def anchored(given: Any) -> Any:
+            if not isinstance(given, str) or (program and not given.startswith(("./", "../", ".\\", "..\\", "~/"))):
+                return given  # a program's bare name is looked up on PATH
+            return str(file.beside(config_file, given, f"{name}.{key}"))
+
+        if isinstance(section, dict) and key in section:
+            given = section[key]
+            section[key] = [anchored(item) for item in given] if isinstance(given, list) else anchored(given)
+
+    anchor(data.get("email"), "email", "ca_file")
+    for key in ("ca_file", "cert_file", "key_file"):
+        anchor(data.get("cluster"), "cluster", key)
+    anchor(data.get("sandbox"), "sandbox", "mounts")
+    anchor(data.get("internet"), "internet", "browser_path", program=True)
+    for name, server in data["mcp"].items() if isinstance(data.get("mcp"), dict) else ():
+        anchor(server, f"mcp.{name}", "cwd")
+        anchor(server, f"mcp.{name}", "command", program=True)

@@ -16,7 +16,7 @@ PICKS = (
     Pick("OpenAI", "OPENAI_API_KEY", "openai/gpt-6.2-sol"),
     Pick("Google Gemini", "GEMINI_API_KEY", "gemini/gemini-3.8-flash"),
     Pick("DeepSeek", "DEEPSEEK_API_KEY", "deepseek/deepseek-v4-pro"),
-    Pick("Mistral", "MISTRAL_API_KEY", "mistral/mistral-medium-latest"),
+    Pick("Mistral", "MISTRAL_API_KEY", "mistral/mistral-large-4"),
 )
 
 

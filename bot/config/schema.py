@@ -1,5 +1,6 @@
 """Every key of the config. config.example.toml explains them."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +13,12 @@ from channels.slack.settings import SlackSettings
 from channels.telegram.settings import TelegramSettings
 from engine.settings import EngineSettings
 from engine.values import LOOSE, Settings
+
+
+def web_address(url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/]\S*", url.strip()):
+        raise ValueError("should be an address that begins with https:// or http://")
+    return url.strip().rstrip("/")
 
 
 class WebSettings(Settings):
@@ -29,9 +36,7 @@ class WebSettings(Settings):
     @field_validator("public_url")
     @classmethod
     def _is_an_address(cls, url: str | None) -> str | None:
-        if url and not url.strip().startswith(("https://", "http://")):
-            raise ValueError("should begin with https://")
-        return url.strip().rstrip("/") if url else None
+        return web_address(url) if url else None
 
     @property
     def host_and_port(self) -> tuple[str, int]:
