@@ -1,0 +1,81 @@
+"""`purser init` and `purser manifest`."""
+
+import asyncio
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.cli import serve
+from bot.cli.common import ConfigOption, load_config
+
+
+def _address(given: str | None) -> str | None:
+    from bot.config.schema import web_address
+
+    try:
+        return web_address(given) if given else None
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def _url_option(help_text: str) -> object:
+    return typer.Option(metavar="URL", callback=_address, help=help_text)
+
+
+def init(
+    config: ConfigOption = None,
+    data_dir: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Where to keep the data.")] = None,
+    public_url: Annotated[str | None, _url_option("Where Slack reaches Purser by HTTP, not Socket Mode.")] = None,
+    model_api_base: Annotated[str | None, _url_option("The model's server, or a proxy for its provider.")] = None,
+    telegram_api_base: Annotated[str | None, _url_option("A self-hosted Bot API server.")] = None,
+    slack_api_base: Annotated[str | None, _url_option("In place of https://slack.com/api/.")] = None,
+) -> None:
+    """Write a config by asking a few questions. The answers may be piped in, one on each line."""
+    from bot import gateway, logs
+    from bot.config import file
+    from bot.setup import interview, invitation
+
+    logs.configure("critical", str)  # each failure is explained where it happens
+    path = file.find(config) or file.usual_path()
+    interview.write_config(
+        path, interview.Given(data_dir, public_url, model_api_base, telegram_api_base, slack_api_base)
+    )
+    written = load_config(path)
+    quoted = f'"{path}"' if sys.platform == "win32" else shlex.quote(str(path))
+    option = "" if path == file.usual_path() else f" --config {quoted}"
+    if not invitation.chat_channels(written):
+        print(f'\nNow try: purser chat{option}, or purser run{option} "an objective"')
+        return
+    print(f"\n{asyncio.run(invitation.invite_admin(written))}\n")
+    if gateway.is_serving(written.data_dir):
+        print("Purser is serving already. Restart it to use the new config.")
+    elif _wants_to_serve():
+        serve.serve(path)
+    else:
+        print(f"Start it with: purser serve{option}")
+
+
+def _wants_to_serve() -> bool:
+    from bot.setup import asking
+
+    try:
+        return asking.yes("Start serving now?", default=sys.stdin.isatty())
+    except asking.NoAnswer:
+        return False
+
+
+def manifest(config: ConfigOption = None) -> None:
+    """Print the Slack app's manifest: for HTTP if the config has a public_url, else for Socket Mode."""
+    from bot.config import file
+    from bot.config.errors import validated
+    from bot.config.schema import WebSettings
+    from channels.slack import manifest as slack
+
+    # Only [web] is read: the tokens that the rest may refer to don't exist until the app does.
+    path = file.find(config)
+    web = validated(WebSettings, file.expanded(file.read(path).get("web", {}), "web") if path else {}, "web")
+    print(json.dumps(slack.manifest(web.public_url), indent=2))

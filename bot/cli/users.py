@@ -1,0 +1,89 @@
+"""`purser users`. A running gateway sees each change at once."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from bot.cli.common import ConfigOption, load_config, transact
+from bot.cli.groups import group
+from bot.cli.printing import print_table
+
+if TYPE_CHECKING:
+    from bot.membership import Membership
+
+T = TypeVar("T")
+Who = Annotated[str, typer.Argument(metavar="PERSON", help="A pairing code, or an id such as telegram:123.")]
+
+
+def list_users(config: ConfigOption = None) -> None:
+    """List everyone who is let in, waiting or removed."""
+    from engine.money import dollars
+
+    rows = [
+        (
+            found.person,
+            found.name,
+            role,
+            found.pairing_code or "",
+            "" if found.daily_cap is None else dollars(found.daily_cap),
+        )
+        for found, role in _with_membership(config, lambda membership: membership.listed())
+    ]
+    if rows:
+        print_table(("Person", "Name", "Role", "Code", "Daily cap"), rows, figures=("Daily cap",), loose="Name")
+    else:
+        print("Nobody yet. `purser users link` makes a one-time link for the first admin.")
+
+
+app = group("List people, let them in, remove them or set their daily cap.", list_users)
+app.command("list")(list_users)
+
+
+@app.command()
+def admit(
+    who: Who,
+    admin: Annotated[bool, typer.Option("--admin", help="As an admin. Without it, an admin becomes a member.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Let someone in."""
+    _change(config, lambda membership: membership.admit(who, admin=admin))
+
+
+@app.command()
+def remove(who: Who, config: ConfigOption = None) -> None:
+    """Shut someone out and stop their runs, or refuse someone who is waiting."""
+    _change(config, lambda membership: membership.remove(who))
+
+
+@app.command()
+def cap(
+    who: Who,
+    amount: Annotated[str, typer.Argument(metavar="USD", help='Dollars a day, or "default".')],
+    config: ConfigOption = None,
+) -> None:
+    """Set one person's daily cap, in place of the config's user_daily_usd."""
+    _change(config, lambda membership: membership.set_daily_cap(who, amount))
+
+
+@app.command()
+def link(config: ConfigOption = None) -> None:
+    """Make a one-time link that makes an admin of whoever opens it. Any earlier one stops working."""
+    from bot.setup.invitation import invite_admin
+
+    print(asyncio.run(invite_admin(load_config(config))))
+
+
+def _change(given: Path | None, change: "Callable[[Membership], str]") -> None:
+    from channels.terminal.screen import harmless
+
+    print(harmless(_with_membership(given, change)))  # it names the person, and people choose their own names
+
+
+def _with_membership(given: Path | None, work: "Callable[[Membership], T]") -> T:
+    from bot.membership import Membership
+
+    config = load_config(given)
+    return transact(given, lambda connection: work(Membership(connection, config)))

@@ -1,0 +1,98 @@
+"""The part of `purser init` that chooses a model."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bot.config import file, providers
+from bot.config.errors import validated
+from bot.config.schema import web_address
+from bot.setup import asking, trials
+from engine.budget.limits import Periods
+from engine.engine import known_secrets
+from engine.model.catalog import Catalog, ModelSettings
+from engine.model.provider import LiteLlm
+from engine.secrets import Masker
+from engine.store.opening import open_store
+from engine.values import Refusal
+
+OWN_SERVER = "Local or other server"
+SMALLEST_CONTEXT = 4096
+
+
+@dataclass(frozen=True)
+class Books:
+    """Where a trial call is recorded, and the limits that it counts against."""
+
+    data_dir: Path
+    database_url: str | None
+    periods: Periods
+
+
+def model(api_base: str | None, books: Books) -> dict[str, Any]:
+    """The keys of [models.default], as they will be written. Asks until the model answers."""
+    picks, found = {pick.provider: pick for pick in providers.PICKS}, providers.with_a_key()
+    options = {
+        name: pick.model + (f", with the key in {pick.variable}" if pick in found else "")
+        for name, pick in picks.items()
+    }
+    options[OWN_SERVER] = "anything with OpenAI's API, such as Ollama, llama.cpp, vLLM or OpenRouter"
+    default = found[0].provider if found else OWN_SERVER if api_base else providers.PICKS[0].provider
+    while True:
+        default = asking.choice("Which model should Purser use?", options, default)
+        if pick := picks.get(default):
+            key = f"${{{pick.variable}}}" if pick in found else asking.text(f"{default} API key (hidden)", hidden=True)
+            keys = {"model": pick.model, "api_key": key} | ({"api_base": api_base} if api_base else {})
+            found = [other for other in found if other != pick]  # if it is refused, a typed one may do better
+            options[default] = pick.model
+        else:
+            keys = _own_server(api_base)
+        try:
+            settings = validated(ModelSettings, file.expanded(keys), "models.default")
+        except Refusal as refusal:
+            print(f"  {refusal}")
+            continue
+        print(f"  Trying {settings.model} with one tiny call…", flush=True)
+        try:
+            asyncio.run(_try(settings, books))
+        except Refusal as refusal:
+            print(f"  {refusal}")
+            if not asking.yes("Keep it anyway?", default=False):
+                continue
+        else:
+            print("  It answers.")
+        return keys
+
+
+def _own_server(api_base: str | None) -> dict[str, Any]:
+    address = asking.parsed("Its address, such as http://127.0.0.1:11434/v1", web_address, api_base)
+    name = asking.text("The model's name, as the server calls it")
+    key = asking.text("API key, if it needs one (hidden)", "", hidden=True)
+    print("Caps hold only if the prices are right. Give 0 for a model that costs you nothing.")
+    return {
+        "model": f"openai/{name}",
+        "api_base": address,
+        **({"api_key": key} if key else {}),
+        "input_usd_per_mtok": asking.usd("Dollars for a million input tokens"),
+        "output_usd_per_mtok": asking.usd("Dollars for a million output tokens"),
+        "context_tokens": asking.parsed("Its context window, in tokens", _context_tokens, "32768"),
+    }
+
+
+def _context_tokens(answer: str) -> int:
+    digits = answer.lower().replace(",", "").replace("k", "000")
+    if not digits.isdecimal() or int(digits) < SMALLEST_CONTEXT:
+        raise ValueError(f"Answer with a whole number, at least {SMALLEST_CONTEXT}.")
+    return int(digits)
+
+
+async def _try(settings: ModelSettings, books: Books) -> None:
+    # Opening a whole engine would store this unfinished config's blueprints over those of the one in use.
+    chosen, provider = Catalog({"default": settings})["default"], LiteLlm()
+    try:
+        async with open_store(books.data_dir, books.database_url) as store:
+            purse = await trials.open_purse(store, books.periods)
+            await trials.try_model(chosen, provider, purse, Masker(known_secrets(settings)))
+    finally:
+        await provider.close()

@@ -1,0 +1,118 @@
+"""An operator's work on stored blueprints. Nothing is saved that would fail in the middle of a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import tomlkit
+from pydantic import ValidationError
+from sqlalchemy import Connection
+
+from bot.config import fitness
+from bot.config.edits import edited
+from bot.config.errors import validated
+from bot.config.schema import Config
+from engine.blueprints import library, review
+from engine.blueprints.library import Data, Revision
+from engine.blueprints.settings import Blueprint
+from engine.money import dollars
+from engine.services import Services
+from engine.values import Refusal, shortened
+
+_ORIGINS = {"shipped": "Purser", "config": "the config", "saved": "a command"}
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """Each change returns what to tell the operator, or raises Refusal and changes nothing."""
+
+    config: Config
+    services: Services
+
+    async def listed(self, *, archived: bool) -> list[tuple[str, ...]]:
+        revisions = await self.services.store.read(lambda connection: library.listed(connection, archived=archived))
+        return [
+            (found.name, str(found.number), _origin(found), *self._cap_and_description(found)) for found in revisions
+        ]
+
+    async def shown(self, name: str, number: int | None, *, defaults: bool) -> str:
+        """TOML that `create` and `change` can take back. All that is said about it is in comments."""
+        found = await self._named(name, number)
+        heading = (
+            f"{found.name}, revision {found.number}, from {_origin(found)}{', archived' if found.archived else ''}"
+        )
+        lines = [f"# {line}" for line in (heading, *self._remarks(found.data))]
+        lines += ["", tomlkit.dumps(found.data).strip()]
+        if defaults:
+            everything = tomlkit.dumps(validated(Blueprint, found.data).model_dump(mode="json", exclude_none=True))
+            lines += ["", "# With the defaults:", *(f"# {line}".rstrip() for line in everything.splitlines())]
+        return self.services.mask("\n".join(lines).strip())
+
+    async def create(self, name: str, base: Data, assignments: Sequence[str] = ()) -> str:
+        data = self._fit(edited(base, assignments))
+        made = await self.services.store.write(lambda connection: library.create(connection, name, data))
+        return "\n".join([f"Created {made.name}.", *self._remarks(data)])
+
+    async def copy(self, name: str, new_name: str, number: int | None) -> str:
+        return await self.create(new_name, (await self._named(name, number)).data)
+
+    async def change(self, name: str, whole: Data | None, assignments: Sequence[str], unset: Sequence[str]) -> str:
+        found = await self._named(name)
+        data = self._fit(edited(found.data if whole is None else whole, assignments, unset))
+        if data == found.data:
+            return f"{found.name} says that already, and stays at revision {found.number}."
+
+        # Checking can take seconds, too long to hold the database for.
+        def save(connection: Connection) -> Revision:
+            if library.current(connection, found.id).number != found.number:
+                raise Refusal(f"Someone else has just changed {found.name}. Nothing was saved; try again.")
+            return library.save(connection, found, data)
+
+        saved = await self.services.store.write(save)
+        lines = [f"Saved {saved.name} as revision {saved.number}.", *self._remarks(data)]
+        if saved.name in self.config.blueprints:
+            lines.append(f"The next edit to [blueprints.{saved.name}] in the config will replace this revision.")
+        return "\n".join(lines)
+
+    async def rename(self, name: str, new_name: str) -> str:
+        old, new = (await self._named(name)).name, library.valid_name(new_name)
+        await self.services.store.write(lambda connection: library.rename(connection, old, new))
+        advice = f" Rename [blueprints.{old}] in the config too." if old in self.config.blueprints else ""
+        return f"Renamed {old} to {new}.{advice}"
+
+    async def archive(self, name: str) -> str:
+        found = await self._named(name)
+        await self.services.store.write(lambda connection: library.set_archived(connection, found.name, True))
+        advice = " Chats that have chosen no other blueprint can't start runs." if found.name == library.DEFAULT else ""
+        return f"Archived {found.name}.{advice} `purser blueprint restore {found.name}` brings it back."
+
+    async def restore(self, name: str) -> str:
+        found = await self._named(name)
+        await self.services.store.write(lambda connection: library.set_archived(connection, found.name, False))
+        return "\n".join([f"Restored {found.name}.", *self._remarks(found.data)])
+
+    async def _named(self, name: str, number: int | None = None) -> Revision:
+        return await self.services.store.read(lambda connection: library.named(connection, name, number))
+
+    def _fit(self, data: Data) -> Data:
+        try:
+            return library.as_data(fitness.checked(self.config, self.services, data))
+        except Refusal as refusal:
+            raise Refusal(f"{refusal}\nNothing was saved.") from None
+
+    def _remarks(self, data: Data) -> list[str]:
+        try:
+            blueprint = fitness.checked(self.config, self.services, data)
+        except Refusal as refusal:
+            return [f"Doesn't fit the config: {line}" for line in str(refusal).splitlines()]
+        return [f"{tool} is unsupported: {why}." for tool, why in review.unsupported(self.services, blueprint).items()]
+
+    def _cap_and_description(self, found: Revision) -> tuple[str, str]:
+        try:
+            blueprint = found.blueprint
+        except ValidationError:
+            return "?", f"Can't be read: see `purser blueprint show {found.name}`"
+        return dollars(blueprint.budget.cap), shortened(self.services.mask(blueprint.description), 80)
+
+
+def _origin(revision: Revision) -> str:
+    return _ORIGINS.get(revision.origin, revision.origin)
