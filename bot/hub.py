@@ -24,6 +24,7 @@ class Hub:
     sender: Sender
     is_working_on: Callable[[str], bool]
     errands: set["asyncio.Task[Any]"] = field(default_factory=set)
+    typing_in: set[str] = field(default_factory=set)  # the conversations whose sign of typing is being kept up
 
     async def cue(self, about: Incoming, cue: Cue) -> bool:
         return await self.channels[about.address.channel].cue(about, cue)

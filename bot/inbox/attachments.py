@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from bot.inbox.request import Request
 from channels.errors import Misconfigured, TooLarge, Undeliverable
-from channels.messages import Attachment
+from channels.messages import Attachment, Text
 from engine.events import Voice
 from engine.sources.intake import MAX_SOURCE_BYTES, SMALL_CHARS, add_source, safe_name
 from engine.sources.source import Source
@@ -28,7 +28,13 @@ async def sources(request: Request, job_id: str, *, with_quoted: bool) -> tuple[
         else:
             found.append(await add_source(_workspace(request, job_id), "replied-to.md", text.encode()))
     for file in files:
-        found.append(await add_source(_workspace(request, job_id), file.name, await _download(request, file)))
+        try:
+            found.append(await add_source(_workspace(request, job_id), file.name, await _download(request, file)))
+        except Refusal as refusal:
+            if file in incoming.files or not (request.quotes_its_thread and isinstance(incoming.content, Text)):
+                raise
+            # A video at the top of a thread, say, must not keep everyone from talking in it.
+            found.append(Source(name=safe_name(file.name), text=str(refusal)))
     return tuple(found)
 
 

@@ -88,10 +88,21 @@ def _answer(request: Request, question: Question, connection: Connection) -> Non
 
 
 async def _keep_typing(request: Request, conversation_id: str) -> None:
+    """Every message gets a sign that it was taken. Only one of a conversation's goes on repeating it."""
     hub = request.hub
-    for _ in range(MOST_TYPING_CUES):
-        if not hub.sender.pacer.silence(request.address.chat_key) and not await hub.cue(request.incoming, Typing()):
-            return
-        await asyncio.sleep(TYPING_SECONDS)
-        if not hub.is_working_on(conversation_id):
-            return
+    if not await _show_typing(request) or conversation_id in hub.typing_in:
+        return
+    hub.typing_in.add(conversation_id)
+    try:
+        for _ in range(MOST_TYPING_CUES):
+            await asyncio.sleep(TYPING_SECONDS)
+            if not (hub.is_working_on(conversation_id) and await _show_typing(request)):
+                return
+    finally:
+        hub.typing_in.discard(conversation_id)
+
+
+async def _show_typing(request: Request) -> bool:
+    """Says whether it is worth showing again."""
+    hub = request.hub
+    return hub.sender.pacer.silence(request.address.chat_key) > 0 or await hub.cue(request.incoming, Typing())
