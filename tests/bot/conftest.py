@@ -51,3 +51,10 @@ def ada_on_slack(slack):
 def anyone(request):
     """Ada, on each platform in turn."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(autouse=True)
+def _short_pauses(monkeypatch):
+    monkeypatch.setattr("bot.cards.drafts.DRAFT_SECONDS", 0.3)
+    monkeypatch.setattr("bot.inbox.dispatch.RETRY_DELAYS", (0, 0))
+    monkeypatch.setattr("bot.outbox.sender.LONGEST_BACK_OFF", 0.05)

@@ -2,7 +2,11 @@
 
 import pytest
 
+from tests.fakes.provider import Answer, Failure, Gate, call, node, plan, verdict
+from tests.fakes.slack import until
+
 TIGHT = {"default": {"budget": {"cap_usd": 0.01}}}
+ASKS = {"default": {"execute": {"tools": ["ask_user"]}}}
 
 
 @pytest.mark.parametrize("transport", ["connection", "http"])
@@ -24,3 +28,261 @@ async def test_a_whole_run_with_an_approval(purser, provider, anyone, transport)
     assert anyone.texts[-2] == "The composed answer"
     assert "1 of 1 node passed" in anyone.texts[-1]
     assert [label for message in anyone.messages for label in message.buttons] == ["Details", "Run again"]
+
+
+async def test_one_card_is_edited_in_place(purser, provider, anyone):
+    provider.next(plan(node("a"), node("b", "a")), stage="plan")
+    second = provider.hold(stage="execute", node="b")
+    await purser.start()
+    await anyone.command("run compare X and Y")
+    working = await anyone.sees("Part b · working")
+    assert "✓ Part a · verified" in working.text
+    assert "of $1.00" in working.text
+    assert list(working.buttons) == ["Stop"]
+
+    second.open()
+    await purser.settle()
+    card, answer, finish = anyone.messages
+    assert card.raw is working.raw
+    assert "✓ Part b · verified" in card.text
+    assert not card.buttons
+    assert answer.text == "The composed answer"
+    assert "2 of 2 nodes passed" in finish.text
+
+
+async def test_details_and_run_again(purser, provider, anyone):
+    provider.next(verdict(False, "no figures"), stage="verify")
+    await purser.start()
+    await anyone.command("run compare X and Y")
+    await anyone.press("Details")
+    details = await anyone.sees("Last rejected for: no figures")
+    assert "execute: $" in details.text
+
+    finish = await anyone.press("Run again")
+    await anyone.press_payload(finish, finish.buttons["Run again"])
+    await anyone.is_told("again already")
+    await purser.settle()
+    assert [(run.objective, run.state) for run in await purser.runs()] == [("compare X and Y", "succeeded")] * 2
+
+
+async def test_a_failed_run_offers_its_verified_parts(purser, provider, ada):
+    provider.nodes = 2
+    provider.next(verdict(False, "wrong"), stage="verify", node="n2")
+    await purser.start(blueprints={"default": {"max_repeat_passes": 0, "max_concurrent_nodes": 2}})
+    await ada.command("run compare X and Y")
+    await ada.press("Show verified parts")
+    await ada.sees("Output of n1")
+    assert ada.showing("Failed ·")
+    assert not ada.showing("Output of n2")
+
+
+async def test_a_best_effort_answer_names_what_is_unverified(purser, provider, ada):
+    provider.nodes = 2
+    provider.next(verdict(False, "wrong"), stage="verify", node="n2")
+    await purser.start(blueprints={"default": {"max_repeat_passes": 0, "completion": "best_effort"}})
+    await ada.command("run compare X and Y")
+    assert "Part n2 (unverified): wrong" in (await ada.sees("The composed answer")).text
+
+
+async def test_the_chat_agent_starts_a_run_whose_answer_joins_the_conversation(purser, provider, anyone):
+    provider.next(call("start_task", objective="compare X and Y"), stage="chat")
+    await purser.start()
+    await anyone.say("please compare X and Y")
+    await anyone.sees("1 of 1 node passed")
+    await anyone.say("shorten that")
+    assert "The composed answer" in (await provider.arrival(2, stage="chat")).last
+
+
+async def test_an_approval_works_once_after_a_restart(purser, provider, anyone):
+    held = provider.hold(stage="plan")
+    await purser.start(blueprints=TIGHT)
+    await anyone.command("run compare X and Y")
+    question = await anyone.sees("The cap is reached")
+    [(label, payload)] = [button for button in question.buttons.items() if "Approve" in button[0]]
+
+    await purser.restart()
+    await anyone.press_payload(question, payload)
+    await anyone.press_payload(question, payload)
+    await anyone.is_told("already been settled")
+    await held.reached.wait()
+    [run] = await purser.runs()
+    assert label == f"Approve +${(run.cap - 10_000) / 1e6:.2f}"
+    assert not (await anyone.sees("Ada raised the cap")).buttons
+
+
+async def test_above_an_amount_only_an_admin_approves(purser, provider, anyone):
+    admin = anyone.other("Olga")
+    await purser.start(blueprints={"default": {"budget": {"cap_usd": 0.01, "admin_above_usd": 0.01}}})
+    await anyone.command("run compare X and Y")
+    await anyone.press("Approve")
+    await anyone.is_told("Only an admin")
+    assert not provider.requests
+
+    await admin.press("Approve")
+    await anyone.sees("Olga raised the cap")
+    await admin.sees("Olga raised the cap")
+    await provider.arrival(stage="plan")
+
+
+async def test_stop_is_final_across_a_message_and_a_restart(purser, provider, anyone):
+    provider.next(call("delegate", task="look it up"), Answer("never", gate=Gate()), stage="execute")
+    await purser.start(blueprints={"default": {"execute": {"tools": ["delegate"]}}})
+    await anyone.command("run compare X and Y")
+    child = await provider.arrival(2, stage="execute")
+    assert "look it up" in child.text
+    await anyone.press("Stop")
+    await child.dropped.wait()
+    assert "at most $" in (await anyone.sees("Ada stopped it.")).text
+
+    await anyone.say("hello")
+    await purser.settle()
+    await purser.restart()
+    await purser.settle()
+    assert [seen.stage for seen in provider.requests] == ["plan", "execute", "execute", "chat"]
+    assert [run.state for run in await purser.runs()] == ["stopped"]
+
+
+async def test_stop_on_a_question_that_was_decided(purser, provider, ada):
+    provider.hold(stage="plan")
+    await purser.start(blueprints=TIGHT)
+    await ada.command("run compare X and Y")
+    question = await ada.press("Approve")
+    await provider.arrival()
+    await ada.press_payload(question, question.buttons["Stop"])
+    await ada.sees("Ada stopped it.")
+
+
+async def test_stop_in_reply_to_a_card_stops_only_that_run(purser, provider, ada):
+    provider.hold()
+    await purser.start()
+    await ada.command("run the first")
+    await ada.command("run the second")
+    await ada.say("/stop", reply_to=await ada.sees("the first"))
+    await ada.sees("Ada stopped it.")
+    assert [run.objective for run in await purser.runs() if not run.ended_at] == ["the second"]
+
+
+@pytest.mark.parametrize("how", ["command", "reply"])
+async def test_steering_reaches_the_next_steps(purser, provider, anyone, how):
+    planning = provider.hold(stage="plan")
+    await purser.start()
+    await anyone.command("run compare X and Y")
+    card = await anyone.sees("compare X and Y")
+    await (anyone.command("steer leave out 2019") if how == "command" else anyone.say("leave out 2019", reply_to=card))
+    await anyone.sees("Noted.")
+    planning.open()
+    await purser.settle()
+    assert "leave out 2019" in provider.seen(stage="execute")[0].text
+    assert not provider.seen(stage="chat")
+
+
+async def test_after_a_restart_the_same_card_says_that_the_run_went_on(purser, provider, anyone):
+    working = provider.hold(stage="execute")
+    await purser.start()
+    await anyone.command("run compare X and Y")
+    card = await anyone.sees("Part n1 · working")
+    await working.reached.wait()
+    await purser.restart()
+    assert (await anyone.sees("It went on after a restart.")).raw is card.raw
+    working.open()
+    await anyone.sees("The composed answer")
+    assert len(provider.seen(stage="plan")) == 1
+
+
+async def test_a_provider_that_stays_down_fails_a_run_in_plain_words(purser, provider, ada):
+    provider.script = lambda seen: Failure(500, "Traceback: {'secret': 'dump'}")
+    await purser.start()
+    await ada.command("run compare X and Y")
+    finish = await ada.sees("Failed ·")
+    assert "Traceback" not in finish.text
+    assert "Run again" in finish.buttons
+
+
+async def test_a_warning_at_80_percent_and_an_admins_raise(purser, provider, anyone):
+    admin = anyone.other("Olga")
+    provider.next(Answer("costly", input_tokens=1, output_tokens=4000), stage="chat")
+    provider.input_usd_per_mtok, provider.output_usd_per_mtok = 0, 50
+    stages = {stage: {"max_tokens": 1200} for stage in ("plan", "execute", "verify", "compose")}
+    await purser.start(limits={"total_daily_usd": 0.25}, blueprints={"default": stages})
+    await anyone.say("hello")
+    for person in (anyone, admin):
+        await person.sees("80% of the shared daily limit is spent: $0.20 of $0.25")
+
+    await anyone.command("run a private matter")
+    await anyone.press("Raise limit")
+    await anyone.is_told("Only an admin")
+    assert not provider.seen(stage="plan")
+    assert "private matter" not in (await admin.press("Raise limit +$0.13")).text
+    await anyone.sees("The composed answer")
+    await admin.sees("Olga raised the shared daily limit to $0.38")
+    assert len(anyone.showing("80%")) == 1
+
+
+async def test_a_run_needs_consent_for_a_call(purser, provider, anyone):
+    edit = call("edit_file", action="create", path="notes.txt", text="x\u202e")
+    provider.next(edit, edit, stage="execute")
+    await purser.start(blueprints={"default": {"confirm": "always"}})
+    await anyone.command("run take notes")
+    question = await anyone.press("Deny")
+    assert '"path": "notes.txt"' in question.text
+    assert "\\u202e" in question.text
+    assert list(question.buttons) == ["Allow", "Deny", "Allow for this run", "Stop"]
+    await anyone.sees("Ada denied this call")
+    assert not list(purser.config.data_dir.glob("workspaces/*/notes.txt"))
+
+    await anyone.press("Allow for this run")
+    await anyone.sees("The composed answer")
+    assert list(purser.config.data_dir.glob("workspaces/*/notes.txt"))
+
+
+@pytest.mark.parametrize("how", ["button", "reply", "plain text"])
+async def test_a_runs_question_is_answered(purser, provider, anyone, how):
+    provider.next(call("ask_user", question="Which colour?", options=["Red", "Blue"]), stage="execute")
+    await purser.start(blueprints=ASKS)
+    await anyone.command("run paint it")
+    question = await anyone.sees("Which colour?")
+    if how == "button":
+        await anyone.press("Blue")
+    else:
+        await anyone.say("Blue", reply_to=question if how == "reply" else None)
+    await anyone.sees("Ada answered: Blue")
+    assert "Blue" in (await provider.arrival(2, stage="execute")).last
+    assert not provider.seen(stage="chat")
+
+
+async def test_options_that_fit_no_button_are_numbered(purser, provider, ada):
+    provider.next(call("ask_user", question="Which?", options=[" ", "two\nlines"]), stage="execute")
+    await purser.start(blueprints=ASKS)
+    await ada.command("run paint it")
+    assert list((await ada.sees("Which?")).buttons) == ["1", "2", "Stop"]
+
+
+async def test_two_questions_in_one_thread_are_answered_in_turn(purser, provider, ada_on_slack):
+    ada, second = ada_on_slack.in_group(), provider.hold(stage="execute", node="n2")
+    provider.nodes = 2
+    provider.next(call("ask_user", question="Which colour?"), stage="execute", node="n1")
+    provider.next(call("ask_user", question="Which size?"), stage="execute", node="n2")
+    await purser.start(blueprints=ASKS)
+    await ada.command("run paint it")
+    await ada.sees("Which colour?")
+    second.open()
+    question = await ada.sees("Which size?")
+    await ada.say("Blue", reply_to=question)
+    await ada.say("Large", reply_to=question)
+    assert "Which colour?" in (await ada.sees("answered: Blue")).text
+    assert "Which size?" in (await ada.sees("answered: Large")).text
+
+
+async def test_the_form_starts_a_run_and_the_home_tab_lists_it(purser, slack, ada_on_slack):
+    await purser.start()
+    await ada_on_slack.command("run")
+    await slack.submit("UADA", "compare X and Y")
+    await ada_on_slack.sees("1 of 1 node passed")
+    for person in ("UEVE", "UBEN", "UADA"):
+        await slack.open_home(person)
+    await until(lambda: len(slack.homes) == 2, "two Home tabs")
+    await purser.settle()
+    assert "compare X and Y" in slack.homes["UADA"]
+    assert "Ada spent $0.00" in slack.homes["UADA"]
+    assert "compare" not in slack.homes["UBEN"]
+    assert "UEVE" not in slack.homes

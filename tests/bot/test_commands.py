@@ -1,0 +1,120 @@
+import pytest
+
+from tests.fakes.slack import until
+
+
+async def test_commands_answer_during_a_run_and_call_no_model(purser, provider, anyone):
+    provider.hold()
+    await purser.start()
+    await anyone.command("run compare X and Y")
+    await provider.arrival()
+    [run] = await purser.runs()
+    for command, words in {
+        "HELP": "Start a run",
+        "status": "1 unfinished run",
+        f"status {run.id.upper()}": "on the blueprint default",
+        "runs": "compare X and Y · running",
+        "usage": "Ada spent",
+        "usage year": "today, week or month",
+        "use": "← in use",
+        "use reserch": "research",
+        "steer": "Say what to change",
+        "stop nothing": "There is no run nothing",
+        "users": "Only an admin",
+        "new": "new conversation",
+        "stop": "Ada stopped it",
+    }.items():
+        await purser.settle(jobs_too=False)
+        before = len(anyone.messages)
+        await anyone.command(command)
+        await purser.settle(jobs_too=False)
+        [reply] = anyone.texts[before:]
+        assert words in reply, command
+    assert len(provider.requests) == 1
+
+
+async def test_a_misspelt_command_gets_a_suggestion(purser, provider, anyone):
+    await purser.start()
+    await anyone.command("stpo")
+    assert (await anyone.sees("Did you mean")).text.endswith(("/stop?", "/purser stop?"))
+    await purser.settle()
+    assert not provider.requests
+
+
+async def test_telegram_gets_the_command_menu(purser, telegram):
+    await purser.start()
+    assert {"run", "stop", "help"} <= (await until(lambda: telegram.commands, "the menu")).keys()
+
+
+async def test_use_chooses_the_blueprint_for_one_chat(purser, anyone):
+    await purser.start(blueprints={"brief": {"description": "Short work"}})
+    await anyone.command("use Brief")
+    await anyone.sees("Runs here now use brief")
+    await anyone.command("run mine")
+    await anyone.other("Ben").command("run his")
+    await purser.settle()
+    assert {run.objective: run.blueprint for run in await purser.runs()} == {"mine": "brief", "his": "default"}
+
+
+async def test_too_much_text_is_refused(purser, provider, anyone):
+    await purser.start(limits={"max_text_chars": 100})
+    await anyone.say("a" * 101)
+    await anyone.command("run " + "a" * 101)
+    await purser.settle()
+    assert len(anyone.showing("That is 101 characters, and the limit is 100")) == 2
+    assert not provider.requests
+
+
+async def test_too_many_runs_are_refused(purser, provider, anyone):
+    provider.hold()
+    await purser.start(limits={"max_runs_per_user": 1})
+    await anyone.command("run one")
+    await anyone.command("run two")
+    await anyone.sees("limit of 1 unfinished run")
+    assert [run.objective for run in await purser.runs()] == ["one"]
+
+
+async def test_usage_shows_an_admin_everyone_by_name(purser, anyone):
+    admin = anyone.other("Olga")
+    await purser.start()
+    await anyone.command("run compare X and Y")
+    await purser.settle()
+    await admin.command("usage today")
+    report = (await admin.sees("Everyone spent")).text
+    assert all(words in report for words in ("By day", f"Ada ({anyone.person})", "compare X and Y", "execute: $"))
+
+
+@pytest.mark.parametrize("presser", ["Ben", "Eve"])
+async def test_forged_presses_change_and_show_nothing(purser, provider, anyone, presser):
+    await purser.start(blueprints={"default": {"budget": {"cap_usd": 0.01}}})
+    await anyone.command("run a private matter")
+    approve, stop = (await anyone.sees("The cap is reached")).buttons.values()
+    [run] = await purser.runs()
+    forger = anyone.other(presser)
+    await forger.command("help")
+    await purser.settle()
+    [own] = forger.messages
+
+    payloads = [approve, stop, *(f"{verb}:{run.id}" for verb in ("details", "parts", "again"))]
+    payloads += ["admit:X", "refuse:", "answer:", "answer:x:reply:9", "held:1:yes", "held:²:no", "stop", "?", ":"]
+    for payload in payloads:
+        await forger.press_payload(own, payload)
+    await until(lambda: len(forger.toasts) == len(payloads), "a refusal of each")
+    await purser.settle()
+    assert await purser.runs() == [run]
+    assert len(forger.messages) == 1
+    assert not any("private matter" in toast or "internal error" in toast for toast in forger.toasts)
+    assert not provider.requests
+
+
+async def test_a_requester_cannot_forge_another_choice(purser, ada):
+    await purser.start(blueprints={"default": {"budget": {"cap_usd": 0.01}}})
+    await ada.command("run compare X and Y")
+    question = await ada.sees("The cap is reached")
+    approve, _ = question.buttons.values()
+    before = await purser.runs()
+    for choice in ("lifted", "allow", "reply:0", ""):
+        await ada.press_payload(question, approve.removesuffix("approve") + choice)
+    await purser.settle()
+    assert [run.cap for run in await purser.runs()] == [run.cap for run in before]
+    assert (await ada.sees("The cap is reached")).buttons == question.buttons

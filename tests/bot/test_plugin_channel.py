@@ -1,0 +1,55 @@
+"""The channel in docs/channels.md, installed as a package of its own."""
+
+import re
+import sys
+from pathlib import Path
+
+import aiohttp
+import pytest
+
+from engine.values import Refusal
+
+PAGE = Path(__file__).parents[2] / "docs" / "channels.md"
+
+
+@pytest.fixture(autouse=True)
+def _installed(tmp_path, monkeypatch):
+    (metadata := tmp_path / "site" / "purser_notes-1.0.dist-info").mkdir(parents=True)
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: purser-notes\nVersion: 1.0\n")
+    entries = ["notes = purser_notes:Notes", "memos = purser_notes:Notes", "broken = purser_notes:Missing"]
+    (metadata / "entry_points.txt").write_text("\n".join(["[purser.channels]", *entries]))
+    source = re.search(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)[1]
+    (metadata.parent / "purser_notes.py").write_text(source, encoding="utf-8")
+    monkeypatch.syspath_prepend(metadata.parent)
+    yield
+    sys.modules.pop("purser_notes", None)
+
+
+async def test_it_carries_a_run_behind_the_allow_list(purser, provider, tmp_path):
+    file = tmp_path / "notes.txt"
+    await purser.start(channels={"notes": {"token": "a-long-token", "file": str(file), "allow": ["ada"]}})
+    async with aiohttp.ClientSession(headers={"X-Token": "a-long-token"}, raise_for_status=True) as http:
+        for key, person in (("1", "ada"), ("1", "ada"), ("2", "eve")):
+            await http.post(f"{purser.url}/notes", json={"id": key, "from": person, "text": "/run compare X and Y"})
+    await purser.settle()
+
+    written = file.read_text(encoding="utf-8")
+    assert [(run.person, run.state) for run in await purser.runs()] == [("notes:ada", "succeeded")]
+    assert "To ada: The composed answer" in written
+    assert "To eve: This bot is private" in written
+    assert written.count("compare X and Y") <= 1  # a card that can't be edited is not sent again and again
+
+
+@pytest.mark.parametrize(
+    ("name", "section", "words"),
+    [
+        ("note", {}, "Did you mean notes?"),
+        ("notes", {"token": "t", "flie": "x"}, "channels.notes.flie: unknown key"),
+        ("memos", {}, "the two names must be the same"),
+        ("broken", {}, "its package can't be loaded"),
+        ("terminal", {}, "one of Purser's own channels"),
+    ],
+)
+async def test_mistakes_are_explained(purser, name, section, words):
+    with pytest.raises(Refusal, match=re.escape(words)):
+        await purser.start(channels={name: section})

@@ -1,0 +1,100 @@
+"""`purser serve` as a real process."""
+
+import asyncio
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.fakes.provider import API_KEY, Failure
+from tests.fakes.slack import until
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="these send POSIX signals")
+
+STARTING_SECONDS = 120
+
+
+@pytest.fixture
+async def serve(purser, tmp_path):
+    started = []
+
+    async def start(*, wait=True):
+        log = tmp_path / f"serve-{len(started)}.log"
+        with log.open("wb") as file:
+            command = ["-c", "from bot.cli.app import main; main()", "serve", "--config", purser.config_file]
+            process = await asyncio.create_subprocess_exec(
+                sys.executable, *command, stdout=file, stderr=file, cwd=Path(__file__).parents[2]
+            )
+        started.append(process)
+        process.log = lambda: log.read_text(encoding="utf-8")
+        if wait:
+            await until(
+                lambda: "is serving" in process.log() or process.returncode is not None, "serve", STARTING_SECONDS
+            )
+            assert process.returncode is None, process.log()
+        return process
+
+    yield start
+    for process in started:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+
+
+async def test_life_across_a_kill_and_a_clean_stop(purser, provider, serve, telegram, slack, ada, ada_on_slack):
+    """One story, because each start takes many seconds."""
+    ben = ada.other("Ben")
+    replying, working = provider.hold(stage="chat"), provider.hold(stage="execute")
+    purser.write_config(log_level="debug", chat={"stream": False})
+    first = await serve()
+    rival = await serve(wait=False)
+
+    # Killed after the acknowledgement and before the reply, and in the middle of a run.
+    await ada.say("hello")
+    await ada_on_slack.say("hello")
+    await ben.command("run compare X and Y")
+    await provider.arrival(2, stage="chat")
+    await working.reached.wait()
+    card = await ben.sees("Part n1 · working")
+    await until(lambda: not telegram.pending and slack.deliveries[-1].acked, "the acknowledgements")
+    assert await rival.wait() != 0
+    assert "already serving" in rival.log()
+    assert "Traceback" not in rival.log()
+    first.kill()
+    await first.wait()
+    replying.open()
+    working.open()
+
+    second = await serve()
+    for person in (ada, ada_on_slack):
+        await person.sees("Echo: hello")
+    assert "at most $" in (await ben.sees("1 of 1 node passed")).text
+    assert (await ben.sees("It went on after a restart")).raw is card.raw
+    assert len(provider.seen(stage="plan")) == 1
+
+    # Errors that repeat the secrets.
+    secrets = [API_KEY, telegram.token.partition(":")[2], slack.bot_token, slack.app_token]
+    provider.next(Failure(401, f"Bad key {API_KEY}"), stage="chat")
+    telegram.fail(None, 502, f"Bad gateway for /bot{telegram.token}/")
+    await ben.say("hello")
+    assert API_KEY not in (await ben.sees("⚠")).text
+
+    # SIGTERM lets an open call finish, since it is paid for either way.
+    last_call = provider.hold(stage="chat")
+    await ada.say("goodbye")
+    await last_call.reached.wait()
+    second.send_signal(signal.SIGTERM)
+    await until(lambda: "is stopping" in second.log(), "the stop")
+    last_call.open()
+    assert await second.wait() == 0
+    assert "Traceback" not in second.log()
+    assert "Bad gateway" in second.log()
+    assert not [secret for secret in secrets if secret in first.log() + second.log()]
+
+    calls = len(provider.requests)
+    await purser.start()
+    await purser.settle()
+    assert ada.texts == ["Echo: hello", "Echo: goodbye"]
+    assert len(ada_on_slack.messages) == 1
+    assert len(provider.requests) == calls
