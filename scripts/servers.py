@@ -69,6 +69,10 @@ class Servers:
         (folder / "about.json").write_text(json.dumps(about))
         return cls(folder)
 
+    def remove_when_this_process_ends(self) -> "subprocess.Popen[bytes]":
+        """Even if it is killed. Returns the watcher, which also acts once its input is closed."""
+        return subprocess.Popen([sys.executable, __file__, self.folder], stdin=subprocess.PIPE, start_new_session=True)
+
     @property
     def temporal(self) -> str:
         return f"127.0.0.1:{self.about['temporal']}"
@@ -189,3 +193,9 @@ def _run(*command: Any, **options: Any) -> None:
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, **options)
     if done.returncode:
         raise Failure(f"{Path(command[0]).name} failed:\n{(done.stderr or done.stdout)[-2000:]}")
+
+
+if __name__ == "__main__":
+    sys.stdin.read()
+    if Path(sys.argv[1]).exists():
+        Servers(Path(sys.argv[1])).remove()

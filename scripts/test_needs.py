@@ -24,6 +24,17 @@ def install() -> None:
     if sys.platform == "linux":
         _install_debian_packages()
     _install_npm_packages()
+    if os.name == "posix":
+        _install_servers()
+
+
+def _install_servers() -> None:
+    import servers
+
+    try:
+        servers.install()
+    except (servers.Failure, OSError) as failure:
+        _say(f"Some tests need Postgres and Temporal. {failure}")
 
 
 def _install_debian_packages() -> None:

@@ -1,40 +1,29 @@
 """Advances jobs in this process. A job has a task only while there is work to do on it."""
 
 import asyncio
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
 import structlog
 from sqlalchemy import Connection, func, select
 
-from engine.budget import ledger
-from engine.conversation import lifecycle as conversations
-from engine.conversation.advance import advance_conversation
-from engine.conversation.state import ConversationState
-from engine.events import Event, Resumed, RunEnded
-from engine.run import lifecycle as runs
-from engine.run.advance import advance_run
-from engine.run.state import RunState
+from engine.runners import advancing
+from engine.runners.advancing import Taken, Work
 from engine.runners.presence import Presence
 from engine.services import Services
 from engine.store import jobs
 from engine.store.base import Topic, wait_for
-from engine.store.jobs import Claim, Fenced
-from engine.store.journal import Journal
 from engine.store.tables import jobs as job_table
 
 log = structlog.get_logger()
 
 SWEEP_SECONDS = 5
-INTERNAL_ERROR = "Purser ran into an internal error; its log has the details."
 
 
 @dataclass
-class _Work:
+class _Work(Work):
     task: "asyncio.Task[None]" = field(init=False)
-    poked: asyncio.Event = field(default_factory=asyncio.Event)
-    journal: Journal[Any] | None = None
 
 
 class LocalRunner:
@@ -63,14 +52,7 @@ class LocalRunner:
     async def stop(self, grace_seconds: float) -> None:
         """Lets open model calls finish, since they are paid for either way. The jobs go on at the next start."""
         self._closing = True
-        with suppress(TimeoutError):
-            async with asyncio.timeout(grace_seconds):
-                await self._services.traffic.drain()
-        tasks = [work.task for work in self._work.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        self._services.traffic.closing = False
+        await advancing.wind_down(self._services, [work.task for work in self._work.values()], grace_seconds)
 
     def is_working_on(self, job_id: str) -> bool:
         return job_id in self._work
@@ -112,8 +94,7 @@ class LocalRunner:
             while True:
                 work.poked.clear()
                 claimed = await self._store.write(lambda connection: self._claim(connection, job_id))
-                again = claimed is not None and await self._advance(work, *claimed)
-                work.journal = None
+                again = claimed is not None and await self._advance(work, claimed)
                 if not (again or work.poked.is_set()):
                     break
         except Exception:
@@ -121,58 +102,18 @@ class LocalRunner:
         finally:
             del self._work[job_id]
 
-    def _claim(self, connection: Connection, job_id: str) -> tuple[Claim, list[tuple[int, Event]]] | None:
+    def _claim(self, connection: Connection, job_id: str) -> Taken | None:
         job = jobs.find(connection, job_id)
         # A conversation outlives its process, and goes on in whichever one is spoken to next.
         adopts = self._adopts or job.kind == "conversation"
-        if job.wake_at is None or job.wake_at > self._services.clock() or not self._may_take(job.owner, adopts):
+        if not (advancing.is_due(self._services, job) and self._may_take(job.owner, adopts)):
             return None
-        claim = jobs.claim(connection, job, self._presence.id)
-        past = jobs.read(connection, job_id, claim.base_seq)
-        if claim.interrupted:
-            ledger.settle_job(connection, job_id)
-            if claim.kind == "run" and not isinstance(past[-1][1], RunEnded):
-                past.append((jobs.append(connection, job_id, [resumed := Resumed()], fence=claim.fence), resumed))
-        return claim, past
+        return advancing.take(connection, job, self._presence.id)
 
-    async def _advance(self, work: _Work, claim: Claim, past: list[tuple[int, Event]]) -> bool:
+    async def _advance(self, work: _Work, taken: Taken) -> bool:
         """Says whether the job is due again already."""
-        again = False
-        try:
-            async with asyncio.TaskGroup() as group:
-                state = RunState() if claim.kind == "run" else ConversationState()
-                journal: Journal[Any] = Journal(self._store, claim, state, past)
-                work.journal = journal
-                watching = group.create_task(self._watch(work, journal))
-                advance = advance_run if claim.kind == "run" else advance_conversation
-                heeded = -1
-                # What came in during a pass may have been folded in too late to be acted on.
-                while heeded != journal.outside_events:
-                    heeded = journal.outside_events
-                    wake_at = await advance(self._services, journal)
-                seen = journal.seen
-                watching.cancel()
-            due = await self._store.write(lambda connection: jobs.rest(connection, claim, seen, wake_at))
-            again = due is not None and due <= self._services.clock()
-            if due is not None and due < self._next_look:
-                self._look.set()
-        except* Fenced:
-            again = True
-        except* Exception:
-            log.exception("a job failed", job=claim.id)
-            await self._store.write(lambda connection: self._give_up(connection, claim))
-        return again
-
-    async def _watch(self, work: _Work, journal: Journal[Any]) -> None:
-        """Folds in what others append. After a Stop it raises Fenced, which cancels the work and its open calls."""
-        while True:
-            await wait_for(work.poked, None)
-            await journal.refresh()
-
-    def _give_up(self, connection: Connection, claim: Claim) -> None:
-        if jobs.find(connection, claim.id).fence != claim.fence:
-            return
-        if claim.kind == "run":
-            runs.abort(connection, claim.id, RunEnded(state="failed", reason=INTERNAL_ERROR))
-        elif not conversations.stop(connection, claim.id, None, INTERNAL_ERROR):
-            jobs.change(connection, claim.id, wake_at=None, active=False)
+        if (due := await advancing.advance(self._services, work, *taken)) is None:
+            return False
+        if due < self._next_look:
+            self._look.set()
+        return due <= self._services.clock()

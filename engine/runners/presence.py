@@ -7,9 +7,12 @@ from filelock import FileLock, Timeout
 
 from engine.values import new_id
 
+CLUSTER = "cluster"  # the owner of the jobs that any worker may advance
+
 
 class Presence:
-    def __init__(self, data_dir: Path) -> None:
+    def __init__(self, data_dir: Path, *, in_cluster: bool = False) -> None:
+        self._in_cluster = in_cluster
         self._folder = data_dir / "processes"
         self._folder.mkdir(exist_ok=True)
         self.id = new_id()
@@ -17,6 +20,8 @@ class Presence:
         self._lock.acquire()
 
     def is_alive(self, process: str) -> bool:
+        if process == CLUSTER:
+            return self._in_cluster
         path = self._folder / f"{process}.lock"
         if process == self.id or not path.exists():
             return process == self.id

@@ -1,0 +1,51 @@
+"""`purser worker`."""
+
+import asyncio
+import gc
+from contextlib import suppress
+from pathlib import Path
+
+from bot.cli.common import ConfigOption, load_config, load_models, on_signals, open_engine
+
+
+def worker(config: ConfigOption = None) -> None:
+    """Do runs and chat turns for a cluster."""
+    with suppress(asyncio.CancelledError):
+        asyncio.run(_work(config))
+
+
+async def _work(given: Path | None) -> None:
+    import structlog
+
+    from bot import gateway
+    from engine.engine import GRACE_SECONDS
+    from engine.store.opening import require_cluster_extra
+    from engine.values import Refusal
+
+    log, this = structlog.get_logger(), asyncio.current_task()
+    assert this
+
+    def stop() -> None:
+        if not this.cancelling():
+            log.info("The worker is stopping")
+            this.cancel()
+
+    with on_signals(stop):
+        config = load_config(given)
+        if (settings := config.cluster) is None:
+            raise Refusal("A worker needs database_url and [cluster] in the config. Without them, `serve` does it all.")
+        for package in ("asyncpg", "temporalio"):
+            require_cluster_extra(package, "[cluster]")
+        from engine.runners import cluster
+        from engine.runners.temporal.runner import TemporalRunner
+
+        async with (
+            open_engine(given, config, log_level="info") as engine,
+            gateway.equipped(engine.services, serving=True),
+        ):
+            await cluster.join(engine.services)
+            load_models(engine)
+            gc.freeze()  # as in `serve`
+            await TemporalRunner(engine.services, settings, engine.presence).run(
+                GRACE_SECONDS, on_ready=lambda: log.info("The worker is ready", temporal=settings.temporal)
+            )

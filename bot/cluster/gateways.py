@@ -1,0 +1,36 @@
+"""Several gateways at once. Each stores what it receives; the one that leads does all that must happen in order."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from channels.base import Loop
+from engine.runners import cluster
+from engine.services import Services
+
+LOOK_SECONDS = 1
+
+
+@asynccontextmanager
+async def taking_turns(services: Services, serve_lock: Path) -> AsyncIterator[Callable[[Loop], Awaitable[None]]]:
+    """Joins the cluster. What it yields runs a loop only while this gateway leads."""
+    await cluster.join(services)
+    office = cluster.office(services, "gateway")
+    tasks = [asyncio.create_task(office.run()), asyncio.create_task(_show_presence(serve_lock))]
+    try:
+        yield office.while_held
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _show_presence(path: Path) -> None:
+    """Commands tell by this lock whether any gateway is serving, so one of them always holds it."""
+    while True:
+        with suppress(Timeout), FileLock(path, timeout=0):
+            await asyncio.Event().wait()
+        await asyncio.sleep(LOOK_SECONDS)

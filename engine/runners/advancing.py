@@ -1,0 +1,109 @@
+"""Claims a job and advances it. Every runner does this in the same way, once it has decided that the job is its own."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import structlog
+from sqlalchemy import Connection
+
+from engine.budget import ledger
+from engine.conversation import lifecycle as conversations
+from engine.conversation.advance import advance_conversation
+from engine.conversation.state import ConversationState
+from engine.events import Event, Resumed, RunEnded
+from engine.run import lifecycle as runs
+from engine.run.advance import advance_run
+from engine.run.state import RunState
+from engine.services import Services
+from engine.store import jobs
+from engine.store.base import StoreUnavailable, wait_for
+from engine.store.jobs import AT_ONCE, Claim, Fenced
+from engine.store.journal import Journal
+
+log = structlog.get_logger()
+
+INTERNAL_ERROR = "Purser ran into an internal error; its log has the details."
+LAST_WRITES_SECONDS = 10
+
+Taken = tuple[Claim, list[tuple[int, Event]]]
+
+
+@dataclass
+class Work:
+    poked: asyncio.Event = field(default_factory=asyncio.Event)  # set when someone else may have written to the job
+    journal: Journal[Any] | None = None
+
+
+def is_due(services: Services, job: Any) -> bool:
+    return job.wake_at is not None and job.wake_at <= services.clock()
+
+
+def take(connection: Connection, job: Any, owner: str) -> Taken:
+    """Claims a job, as `jobs.find` returned it, and closes what its last worker left open."""
+    claim = jobs.claim(connection, job, owner)
+    past = jobs.read(connection, job.id, claim.base_seq)
+    if claim.interrupted:
+        ledger.settle_job(connection, job.id)
+        if claim.kind == "run" and not isinstance(past[-1][1], RunEnded):
+            past.append((jobs.append(connection, job.id, [resumed := Resumed()], fence=claim.fence), resumed))
+    return claim, past
+
+
+async def advance(services: Services, work: Work, claim: Claim, past: list[tuple[int, Event]]) -> float | None:
+    """Works until the job ends or must wait, and returns when it is due next."""
+    store, due = services.store, None
+    try:
+        async with asyncio.TaskGroup() as group:
+            state = RunState() if claim.kind == "run" else ConversationState()
+            journal: Journal[Any] = Journal(store, claim, state, past)
+            work.journal = journal
+            watching = group.create_task(_watch(work, journal))
+            one_pass = advance_run if claim.kind == "run" else advance_conversation
+            heeded = -1
+            # What came in during a pass may have been folded in too late to be acted on.
+            while heeded != journal.outside_events:
+                heeded = journal.outside_events
+                wake_at = await one_pass(services, journal)
+            seen = journal.seen
+            watching.cancel()
+        due = await store.write(lambda connection: jobs.rest(connection, claim, seen, wake_at))
+    except* (Fenced, StoreUnavailable):
+        due = AT_ONCE
+    except* Exception:
+        log.exception("a job failed", job=claim.id)
+        await store.write(lambda connection: _give_up(connection, claim))
+    finally:
+        work.journal = None
+    return due
+
+
+async def wind_down(services: Services, tasks: "Iterable[asyncio.Task[Any]]", grace_seconds: float) -> None:
+    """Lets open model calls finish, since they are paid for either way, and then cancels the jobs' tasks."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(grace_seconds):
+            await services.traffic.drain()
+    left = set(tasks)
+    while left:  # a cancelled job still settles its calls, unless the database is away for too long
+        for task in left:
+            task.cancel()
+        _, left = await asyncio.wait(left, timeout=LAST_WRITES_SECONDS)
+    services.traffic.closing = False
+
+
+async def _watch(work: Work, journal: Journal[Any]) -> None:
+    """Folds in what others append. After a Stop it raises Fenced, which cancels the work and its open calls."""
+    while True:
+        await wait_for(work.poked, None)
+        await journal.refresh()
+
+
+def _give_up(connection: Connection, claim: Claim) -> None:
+    if jobs.find(connection, claim.id).fence != claim.fence:
+        return
+    if claim.kind == "run":
+        runs.abort(connection, claim.id, RunEnded(state="failed", reason=INTERNAL_ERROR))
+    elif not conversations.stop(connection, claim.id, None, INTERNAL_ERROR):
+        jobs.change(connection, claim.id, wake_at=None, active=False)

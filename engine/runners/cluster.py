@@ -1,0 +1,45 @@
+"""What a gateway and a worker both do on joining a cluster."""
+
+from functools import partial
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from engine import questions
+from engine.runners.presence import CLUSTER
+from engine.services import Services
+from engine.store import facts
+from engine.store.postgres.office import Office
+from engine.store.postgres.store import PostgresStore
+from engine.values import Refusal, new_id
+
+SHARED_FOLDER = "shared_folder"  # the name of a file that marks it
+
+
+async def join(services: Services) -> None:
+    """From now on, the jobs that this process starts are any worker's, and it hears every process's signals."""
+    await services.store.write(partial(_require_shared, services.workspaces.data_dir))
+    services.process = CLUSTER
+    _postgres(services).shares_signals = True
+    await services.store.write(questions.recheck_limits)
+
+
+def office(services: Services, name: str) -> Office:
+    return Office(_postgres(services).url, name)
+
+
+def _postgres(services: Services) -> PostgresStore:
+    assert isinstance(services.store, PostgresStore)  # the settings allow no cluster without it
+    return services.store
+
+
+def _require_shared(data_dir: Path, connection: Connection) -> None:
+    """With a folder of its own, a process would work until a run moved, and then find its files gone."""
+    if (mark := facts.get(connection, SHARED_FOLDER)) is None:
+        facts.put(connection, SHARED_FOLDER, mark := f"cluster-{new_id()}")
+        (data_dir / mark).touch()
+    elif not (data_dir / mark).exists():
+        raise Refusal(
+            f"data_dir: {data_dir} is not the folder that the rest of the cluster shares. Mount that one here. "
+            f"If the whole cluster has moved to this one, make an empty file named {mark} in it."
+        )

@@ -1,0 +1,1 @@
+"""Temporal decides which worker advances a job. It needs the `cluster` extra."""
