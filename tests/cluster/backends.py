@@ -1,0 +1,83 @@
+"""Fixtures for real Postgres and Temporal. tests/conftest.py offers them to every test."""
+
+import asyncio
+import os
+import sys
+from itertools import count
+
+import pytest
+
+from engine.store.opening import open_store
+
+# These run on both back ends. They are the tests that lean on transactions, signals or the ledger's SQL.
+ON_BOTH = {
+    "engine/budget/test_ledger.py",
+    "engine/budget/test_purse.py",
+    "engine/conversation/test_turns.py",
+    "engine/run/test_lifecycle.py",
+    "engine/run/test_money.py",
+    "engine/runners/test_recovery.py",
+    "engine/store/test_both.py",
+    "engine/store/test_journal.py",
+}
+
+
+def pytest_generate_tests(metafunc):
+    module = metafunc.definition.path.as_posix().rpartition("/tests/")[2]
+    if module in ON_BOTH and "database_url" in metafunc.fixturenames:
+        metafunc.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture(scope="session")
+def servers():
+    """Postgres, started. A test that stops it starts it again."""
+    lacking = pytest.fail if os.environ.get("CI") else pytest.skip
+    if sys.platform == "win32":
+        lacking("the servers need Linux or macOS")
+    from scripts.servers import Failure, Servers
+
+    try:
+        made = Servers.create(durable=False)
+    except (Failure, OSError) as failure:
+        lacking(str(failure))
+    with made.remove_when_this_process_ends():
+        try:
+            made.start_postgres()
+            yield made
+        finally:
+            made.remove()
+
+
+@pytest.fixture(scope="session")
+def temporal(servers):
+    servers.start_temporal()
+    return servers.temporal
+
+
+@pytest.fixture(scope="session")
+def new_database(servers, tmp_path_factory):
+    """Makes a copy of one that already has the tables, and gives its name."""
+
+    async def migrate():
+        async with open_store(tmp_path_factory.mktemp("template"), servers.database_url()):
+            pass
+
+    def copy():
+        servers.sql(f"CREATE DATABASE {(name := f'test{next(numbers)}')} TEMPLATE purser")
+        return name
+
+    numbers, loop = count(), asyncio.new_event_loop()
+    loop.run_until_complete(migrate())
+    loop.close()
+    return copy
+
+
+@pytest.fixture
+def postgres_url(servers, new_database):
+    return servers.database_url(new_database())
+
+
+@pytest.fixture
+def database_url(request):
+    """None, for SQLite, except in the second run of the tests that are ON_BOTH."""
+    return request.getfixturevalue("postgres_url") if getattr(request, "param", None) == "postgres" else None
