@@ -25,9 +25,10 @@ from bot.outbox.sender import Sender
 from bot.schedules import rows as schedule_rows
 from bot.schedules.scheduler import Scheduler
 from bot.schedules.tool import ProposeSchedule
-from channels.base import Channel
+from channels.base import Channel, Loop
 from channels.errors import Misconfigured
 from engine.engine import GRACE_SECONDS, Engine
+from engine.services import Services
 from engine.store.base import Store
 from engine.values import Refusal
 
@@ -58,35 +59,61 @@ async def running(
     """Works for the length of the block. The one process that is `serving` also does what dead ones left behind."""
     services, store = engine.services, engine.store
     by_name = {channel.name: channel for channel in channels}
-    sender, drafts = Sender(store, by_name), Drafts(store)
+    sender = Sender(store, by_name)
     presenter = Presenter(config, services, everything=serving)
-    services.on_draft = drafts.show
+    clustered = serving and config.cluster is not None
+
+    async def send() -> None:
+        try:
+            await sender.run()
+        finally:
+            await sender.stop(SEND_GRACE_SECONDS)
 
     # Closed in reverse: intake ends first, then the work, and what that leaves to say is sent last.
     async with AsyncExitStack() as stack:
-        if serving:  # a terminal is gone by the time that a schedule has something to say
-            services.chat_tools.append(propose := partial(ProposeSchedule, services))
-            stack.callback(services.chat_tools.remove, propose)
+        in_turn: Callable[[Loop], Awaitable[None]] = _at_once
+        if clustered:
+            from bot.cluster.gateways import taking_turns
+
+            in_turn = await stack.enter_async_context(taking_turns(services, config.data_dir / "serve.lock"))
+
+        async def keep_up(*loops: Loop) -> None:
+            await stack.enter_async_context(_in_background(*(partial(in_turn, loop) for loop in loops)))
+
         for channel in channels:
+            channel.in_turn = in_turn if clustered else None
             stack.push_async_callback(channel.stop)
-        stack.push_async_callback(sender.stop, SEND_GRACE_SECONDS)
-        await stack.enter_async_context(_in_background(sender.run, presenter.run))
-        stack.push_async_callback(drafts.stop)
-        runner = await stack.enter_async_context(engine.working(adopts=serving, grace_seconds=grace_seconds))
-        hub = Hub(config, services, by_name, sender, runner.is_working_on)
+        await keep_up(send, presenter.run)
+        if not clustered:  # there, the workers do it
+            await stack.enter_async_context(equipped(services, serving=serving))
+            await stack.enter_async_context(engine.working(adopts=serving, grace_seconds=grace_seconds))
+        hub = Hub(config, services, by_name, sender)
         stack.push_async_callback(_cancel, hub.errands)
         inbox = Inbox(hub)
-        await stack.enter_async_context(_in_background(inbox.run))
+        await keep_up(inbox.run)
         if serving:
-            await stack.enter_async_context(_in_background(lambda: _keep_tidy(store)))
+            await keep_up(lambda: _keep_tidy(store))
         for channel in channels:
             try:
                 await channel.start(inbox.receive, catalog.menu())
             except Misconfigured as error:
                 raise Refusal(f"{channel.name}: {error}") from None
         if serving:
-            await stack.enter_async_context(_in_background(Scheduler(hub).run))
+            await keep_up(Scheduler(hub).run)
         yield Gateway(hub, inbox, presenter)
+
+
+@asynccontextmanager
+async def equipped(services: Services, *, serving: bool) -> AsyncIterator[None]:
+    """What jobs need from the bot, in whichever process advances them: a gateway, a terminal or a worker."""
+    async with AsyncExitStack() as stack:
+        if serving:  # a terminal is gone by the time that a schedule has something to say
+            services.chat_tools.append(propose := partial(ProposeSchedule, services))
+            stack.callback(services.chat_tools.remove, propose)
+        drafts = Drafts(services.store)
+        services.on_draft = drafts.show
+        stack.push_async_callback(drafts.stop)
+        yield
 
 
 @contextmanager
@@ -119,6 +146,10 @@ async def _in_background(*loops: Callable[[], Awaitable[None]]) -> AsyncIterator
         yield
     finally:
         await _cancel(tasks)
+
+
+async def _at_once(loop: Loop) -> None:
+    await loop()
 
 
 async def _for_ever(loop: Callable[[], Awaitable[None]]) -> None:

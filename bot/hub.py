@@ -1,7 +1,7 @@
 """What the handling of a message works with."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,7 +22,6 @@ class Hub:
     services: Services
     channels: Mapping[str, Channel]
     sender: Sender
-    is_working_on: Callable[[str], bool]
     errands: set["asyncio.Task[Any]"] = field(default_factory=set)
     typing_in: set[str] = field(default_factory=set)  # the conversations whose sign of typing is being kept up
 

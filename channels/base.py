@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 # Returns once the messages are on disk. A channel acknowledges them to its platform only after that.
 Receive = Callable[[Sequence[Incoming]], Awaitable[None]]
 
+Loop = Callable[[], Awaitable[None]]
+
 
 @dataclass(frozen=True)
 class Rate:
@@ -28,6 +30,9 @@ class Channel(ABC):
     name: ClassVar[str]
     command_prefix: ClassVar[str] = "/"  # how people type a command here
     threads_under_messages: ClassVar[bool] = False  # whether a message's id can be used as `Address.thread`
+
+    # Set before `start` where several gateways run. It runs a loop in only one of them at a time, as polling needs.
+    in_turn: Callable[[Loop], Awaitable[None]] | None = None
 
     def routes(self) -> "list[web.RouteDef]":
         """What the gateway's web server should serve. It listens only after `start`."""

@@ -37,7 +37,7 @@ _PLACEHOLDER = re.compile(r"ollama|lm-?studio|llama\.?cpp|not[-_ ]needed|unused|
 
 class Engine:
     def __init__(self, services: Services, presence: Presence) -> None:
-        self.services, self.store, self._presence = services, services.store, presence
+        self.services, self.store, self.presence = services, services.store, presence
 
     @classmethod
     @asynccontextmanager
@@ -48,7 +48,7 @@ class Engine:
         catalog = Catalog(settings.models)
         async with AsyncExitStack() as stack:
             store = await stack.enter_async_context(open_store(data_dir, settings.database_url))
-            presence = Presence(data_dir)
+            presence = Presence(data_dir, in_cluster=settings.cluster is not None)
             stack.callback(presence.leave)
             if provider is None:
                 provider = litellm = LiteLlm()
@@ -79,7 +79,7 @@ class Engine:
         self, *, adopts: bool = False, grace_seconds: float = GRACE_SECONDS
     ) -> AsyncIterator[LocalRunner]:
         """Advances this process's jobs for the length of the block, and with `adopts` those of dead processes too."""
-        runner = LocalRunner(self.services, self._presence, adopts=adopts)
+        runner = LocalRunner(self.services, self.presence, adopts=adopts)
         if adopts:
             await self.store.write(questions.recheck_limits)
         task = asyncio.create_task(runner.run())

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+from contextlib import nullcontext
 from pathlib import Path
 
 from bot.cli.common import ConfigOption, load_config, load_models, on_signals, open_engine
@@ -24,7 +25,7 @@ async def _serve(given: Path | None) -> None:
         if not config.channel_settings.keys() - {"email"}:
             raise Refusal("No chat is set up. Run `purser init`, or add [telegram] or [slack] to the config.")
         async with open_engine(given, config, log_level="info") as engine:
-            with gateway.sole_gateway(config.data_dir):
+            with nullcontext() if config.cluster else gateway.sole_gateway(config.data_dir):
                 channels = platforms.build_all(config)
                 load_models(engine)
                 gc.freeze()  # the libraries' objects live for ever, and scanning them would stall every collection

@@ -115,7 +115,8 @@ async def sit(
     chatting: bool = False,
 ) -> AsyncIterator[Sitting]:
     engine.services.offline_retry_seconds = None
-    presence = Presence(config.data_dir)  # its id names the chat, so that others can tell when nobody reads it
+    # Its id names the chat, so that others can tell when nobody reads it.
+    presence = Presence(config.data_dir, in_cluster=config.cluster is not None)
     try:
         await engine.store.write(partial(_forget_closed_terminals, presence))
         offered = partial(_offered, chatting=chatting)

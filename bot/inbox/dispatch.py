@@ -62,6 +62,8 @@ async def _route(request: Request, ids: Sequence[int]) -> Effect:
 
 
 def _commit(incoming: Incoming, ids: Sequence[int], effect: Effect, connection: Connection) -> str:
+    if not rows.are_new(connection, ids):  # another gateway took the lead meanwhile, and has handled it
+        return ""
     rows.finish(connection, ids)
     reply = effect(connection)
     if isinstance(reply, str) and isinstance(incoming.content, Press):

@@ -28,12 +28,13 @@ class Inbox:
 
     async def run(self) -> None:
         """Until cancelled. A message that was being handled then is handled again at the next start."""
+        look, signals = asyncio.Event(), self._store.signals
         try:
-            with self._store.signals.listening(Topic.INBOX, self._wake):
+            with signals.listening(Topic.INBOX, self._wake), signals.listening(Topic.ELSEWHERE, lambda _: look.set()):
                 while True:
                     for lane in await self._store.read(rows.waiting_lanes):
                         self._wake(lane)
-                    await asyncio.sleep(SWEEP_SECONDS)
+                    await wait_for(look, SWEEP_SECONDS)
         finally:
             tasks = [task for task, _ in self._lanes.values()]
             for task in tasks:

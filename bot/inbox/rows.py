@@ -63,6 +63,10 @@ def find_held(connection: Connection, row_id: int) -> Row | None:
     return Row(row.id, Incoming.model_validate_json(row.data), row.received_at) if row else None
 
 
+def are_new(connection: Connection, ids: Sequence[int]) -> bool:
+    return len(connection.scalars(select(inbox.c.id).where(_NEW, inbox.c.id.in_(ids))).all()) == len(ids)
+
+
 def finish(connection: Connection, ids: Sequence[int]) -> None:
     connection.execute(_CHANGE, {"rows": list(ids), "state": "done", "data": None})
 

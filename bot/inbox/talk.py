@@ -14,6 +14,7 @@ from engine import questions
 from engine.conversation import lifecycle as conversations
 from engine.events import Heard, Question
 from engine.run import lifecycle, listing
+from engine.store import jobs
 from engine.values import id_for
 
 TYPING_SECONDS = 4.5  # Telegram shows it for five
@@ -96,7 +97,8 @@ async def _keep_typing(request: Request, conversation_id: str) -> None:
     try:
         for _ in range(MOST_TYPING_CUES):
             await asyncio.sleep(TYPING_SECONDS)
-            if not (hub.is_working_on(conversation_id) and await _show_typing(request)):
+            job = await hub.services.store.read(lambda connection: jobs.find(connection, conversation_id))
+            if not (job and job.wake_at == jobs.AT_ONCE and await _show_typing(request)):
                 return
     finally:
         hub.typing_in.discard(conversation_id)

@@ -53,7 +53,8 @@ class Sender:
         self._closing = False
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Until cancelled. It may begin again after `stop`."""
+        self._closing = False
         look, signals = asyncio.Event(), self._store.signals
         with signals.listening(Topic.OUTBOX, self._wake), signals.listening(Topic.ELSEWHERE, lambda _: look.set()):
             while True:

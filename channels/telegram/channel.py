@@ -68,7 +68,7 @@ class TelegramChannel(Channel):
         except ChannelError as error:
             self._report(str(error))
         self._receive = receive
-        self._tasks = [asyncio.create_task(self._keep_receiving()), asyncio.create_task(self._set_menu(commands))]
+        self._tasks = [asyncio.create_task(self._receive_in_turn()), asyncio.create_task(self._set_menu(commands))]
 
     async def stop(self) -> None:
         self._receive = None
@@ -125,6 +125,20 @@ class TelegramChannel(Channel):
         await self.check()
         await self._source.prepare()
         self._connected.set()
+
+    async def _receive_in_turn(self) -> None:
+        async def poll() -> None:
+            self._source = Polling(self._api, self._deliver)  # the offset of an earlier turn is out of date
+            try:
+                await self._keep_receiving()
+            finally:
+                self._problem = None
+
+        if self.in_turn and isinstance(self._source, Polling):
+            self._problem = None  # a gateway that stands by has nothing to receive
+            await self.in_turn(poll)
+        else:
+            await self._keep_receiving()
 
     async def _keep_receiving(self) -> None:
         retry = FIRST_RETRY_SECONDS
