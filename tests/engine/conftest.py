@@ -1,7 +1,7 @@
 import pytest
 from structlog.testing import capture_logs
 
-from tests.engine.harness import Rig, install_tools
+from tests.engine.harness import SETTINGS, Rig, install_tools
 
 
 @pytest.fixture
@@ -12,8 +12,8 @@ def test_tools(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-async def rig(tmp_path, test_tools):
-    rig = Rig(tmp_path / "data")
+async def rig(tmp_path, test_tools, database_url):
+    rig = Rig(tmp_path / "data", {**SETTINGS, "database_url": database_url})
     yield rig
     await rig.close()
     assert not rig.model.malformed

@@ -53,6 +53,6 @@ class Bank:
 
 
 @asynccontextmanager
-async def open_bank(folder):
-    async with open_store(folder) as store:
+async def open_bank(folder, database_url=None):
+    async with open_store(folder, database_url) as store:
         yield Bank(store)

@@ -4,6 +4,6 @@ from tests.fakes.purses import open_bank
 
 
 @pytest.fixture
-async def bank(tmp_path):
-    async with open_bank(tmp_path) as opened:
+async def bank(tmp_path, database_url):
+    async with open_bank(tmp_path, database_url) as opened:
         yield opened

@@ -1,0 +1,8 @@
+from tests.cluster.backends import (  # noqa: F401
+    database_url,
+    new_database,
+    postgres_url,
+    pytest_generate_tests,
+    servers,
+    temporal,
+)
