@@ -11,6 +11,7 @@ from typing import Any
 import structlog
 
 from engine.memory.settings import GatewaySettings
+from engine.values import Refusal
 
 log = structlog.get_logger()
 
@@ -27,22 +28,22 @@ class MemoryGateway:
 
     async def search(self, conversation_id: str, query: str) -> tuple[str, ...]:
         """What it recalls, best first. A failure recalls nothing."""
-        settings = self._settings
-        query = self._mask(query)[:LONGEST_QUERY]
-        body = await self._post("search", conversation_id, query=query, scope=settings.scope, top_k=settings.top_k)
-        if body is None:
-            return ()
         try:
-            texts = _texts(body)
-        except (ValueError, RecursionError):
-            _complain("search", "its answer is not a list of results")
+            texts = await self._search(conversation_id, query)
+        except Refusal as failure:
+            log.warning(str(failure))
             return ()
         recalled, room = [], LONGEST_RECALL
-        for text in texts[: settings.top_k]:
+        for text in texts[: self._settings.top_k]:
             if room > 0:
                 recalled.append(self._mask(text)[:room])
                 room -= len(recalled[-1])
         return tuple(recalled)
+
+    async def check(self) -> str:
+        """Raises Refusal unless a search works."""
+        await self._search("terminal:doctor", "Purser")
+        return "The Memory Gateway answers a search."
 
     def store(self, conversation_id: str, asked: str, answered: str) -> None:
         """Returns at once. Nothing is tried twice, since the gateway could then hold it twice."""
@@ -59,12 +60,23 @@ class MemoryGateway:
                 task.cancel()
             await asyncio.gather(*late, return_exceptions=True)
 
-    async def _add_and_flush(self, conversation_id: str, messages: list[dict[str, str]]) -> None:
-        if await self._post("add", conversation_id, messages=messages) is not None:
-            await self._post("flush", conversation_id)
+    async def _search(self, conversation_id: str, query: str) -> list[str]:
+        fields = {"scope": self._settings.scope, "top_k": self._settings.top_k}
+        body = await self._post("search", conversation_id, query=self._mask(query)[:LONGEST_QUERY], **fields)
+        try:
+            return _texts(body)
+        except (ValueError, RecursionError):
+            raise _failure("search", "its answer is not a list of results") from None
 
-    async def _post(self, verb: str, conversation_id: str, **fields: Any) -> bytes | None:
-        """The body of a successful response. Neither a response nor an error is logged: each may repeat the key."""
+    async def _add_and_flush(self, conversation_id: str, messages: list[dict[str, str]]) -> None:
+        try:
+            await self._post("add", conversation_id, messages=messages)
+            await self._post("flush", conversation_id)
+        except Refusal as failure:
+            log.warning(str(failure))
+
+    async def _post(self, verb: str, conversation_id: str, **fields: Any) -> bytes:
+        """Raises Refusal. That quotes neither the response nor the error, since either may repeat the key."""
         import aiohttp
 
         settings = self._settings
@@ -84,20 +96,19 @@ class MemoryGateway:
                 session.post(f"{settings.base_url}/memories/{verb}", json=request, allow_redirects=False) as response,
             ):
                 if not 200 <= response.status < 300:
-                    _complain(verb, f"HTTP status {response.status}")
-                    return None
+                    raise _failure(verb, f"HTTP status {response.status}")
                 body = bytearray()
                 async for chunk in response.content.iter_any():
                     body += chunk
                     if len(body) > LARGEST_RESPONSE:
-                        _complain(verb, "its answer is too large")
-                        return None
+                        raise _failure(verb, "its answer is too large")
                 return bytes(body)
         except TimeoutError:
-            _complain(verb, f"no answer within {settings.timeout_seconds:g} s")
+            raise _failure(verb, f"no answer within {settings.timeout_seconds:g} s") from None
+        except Refusal:
+            raise
         except Exception as error:
-            _complain(verb, type(error).__name__)
-        return None
+            raise _failure(verb, type(error).__name__) from None
 
 
 def _texts(body: bytes) -> list[str]:
@@ -110,5 +121,5 @@ def _texts(body: bytes) -> list[str]:
     raise ValueError
 
 
-def _complain(verb: str, why: str) -> None:
-    log.warning("a call to the Memory Gateway failed", call=verb, why=why)
+def _failure(verb: str, why: str) -> Refusal:
+    return Refusal(f"The Memory Gateway's {verb} failed: {why}.")
