@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, select, update
 
 from channels.messages import Address
+from engine.memory import curated
 from engine.store import facts
 from engine.store.base import insert_new
 from engine.store.tables import chats, runs, schedules
@@ -45,7 +46,7 @@ def whole_chat(address: Address) -> Address:
 
 
 def moved(connection: Connection, old: Address, new: Address) -> None:
-    """A group's conversations, runs, schedules and admission follow it to its new id."""
+    """A group's conversations, runs, schedules, memory and admission follow it to its new id."""
     for row in connection.execute(
         select(chats).where(chats.c.key.startswith(f"{old.chat_key}:", autoescape=True))
     ).all():
@@ -53,6 +54,7 @@ def moved(connection: Connection, old: Address, new: Address) -> None:
         insert_new(connection, chats, key=key, conversation_id=row.conversation_id, blueprint_id=row.blueprint_id)
     for table in (runs, schedules):
         connection.execute(update(table).where(table.c.place == old.chat_key).values(place=new.chat_key))
+    curated.move_group(connection, old.chat_key, new.chat_key)
     facts.put(connection, f"moved_from:{new.chat_key}", old.chat)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bot.cards.text import lines, paragraphs, quoted
-from bot.commands import conversation, people, runs, schedules, spending
+from bot.commands import conversation, memory, people, runs, schedules, spending
 from bot.inbox.request import Effect, Handler, Request
 from channels.markdown import escape
 from engine.values import nearest
@@ -51,6 +51,8 @@ COMMANDS = {
     "use": Entry(conversation.use, "Choose the blueprint for runs here", "[NAME]"),
     "schedule": Entry(schedules.schedule, "Run later or regularly, or list what is scheduled", "[WHEN OBJECTIVE]"),
     "timezone": Entry(schedules.timezone, "Show or set your time zone", "[NAME]"),
+    "memory": Entry(memory.memory, "Show what I remember here", "[export|import]"),
+    "forget": Entry(memory.forget, "Erase what I remember here, or one entry", "[WORDS]"),
     "usage": Entry(spending.usage, "What was spent", "[today|week|month]"),
     "users": Entry(people.users, "Admit or remove people, or set their daily cap", admin=True),
     "help": Entry(_help, "This list"),

@@ -3,12 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+from pydantic.alias_generators import to_snake
+
 from bot import platforms
 from bot.cards import notifications
 from bot.config import file, providers
 from bot.config.errors import validated
 from bot.config.schema import Config
 from engine.blueprints import library
+from engine.memory.settings import CREDENTIALS
 from engine.values import Refusal
 
 
@@ -26,6 +29,7 @@ def in_file(path: Path | None, refusal: Refusal) -> str:
 
 
 def _checked(path: Path | None, data: dict[str, Any]) -> Config:
+    _drop_unset_credentials(data.get("memory"))
     data = {**file.expanded(data), "data_dir": file.data_dir(path, data)}
     if not data.get("models") and (picks := providers.with_a_key()):
         data["models"] = {"default": {"model": picks[0].model}}
@@ -53,6 +57,18 @@ def _checked(path: Path | None, data: dict[str, Any]) -> Config:
     if problems:
         raise Refusal("\n".join(problems))
     return config
+
+
+def _drop_unset_credentials(memory: Any) -> None:
+    """Unless hybrid memory was asked for, a gateway whose variables are unset is only left off."""
+    if not isinstance(memory, dict) or not isinstance(gateway := memory.get("gateway"), dict):
+        return
+    if str(memory.get("mode")).strip().lower() != "hybrid":
+        for key in [key for key in gateway if to_snake(key) in CREDENTIALS]:
+            try:
+                file.expanded(gateway[key])
+            except Refusal:
+                del gateway[key]
 
 
 def _by_valid_name(blueprints: dict[str, Any]) -> dict[str, Any]:

@@ -40,6 +40,10 @@ def spoken_command(text: str, known: Collection[str], *, mentioned: bool) -> Com
     if name in _FREE_TEXT:
         return Command(name=name, argument=argument)
     words = [word.strip(".,!?") for word in argument.lower().split()]
+    if name == "forget":  # "forget it" is a turn of phrase, and must erase nothing
+        return None if words else Command(name=name)
+    if name == "memory" and words[:1] in (["export"], ["import"]) and len(words) <= 2:
+        return Command(name=name, argument=argument)
     if name != "use" and _COURTESIES.issuperset(words):
         return Command(name=name)
     return Command(name=name, argument=argument) if _takes(name, words, known) else None
