@@ -35,12 +35,31 @@ async def everything(config: Config, services: Services) -> AsyncIterator[Findin
     for finding in _unsupported(services, "chat", "the chat", config.chat):
         yield finding
 
+    async for finding in _memory(services):
+        yield finding
+
     purse = await trials.open_purse(services.store, services.periods)
     for model in services.catalog.models.values():
         async for finding in _model(services, purse, model, stages):
             yield finding
     async for finding in _tools(services, purse, {name for stage in stages for name in services.toolbox.names(stage)}):
         yield finding
+
+
+async def _memory(services: Services) -> AsyncIterator[Finding]:
+    settings = services.settings.memory
+    if services.memory_gateway is None:
+        half_set_up = settings.warning and settings.gateway.model_fields_set
+        yield Finding("warn" if half_set_up else "ok", "memory", settings.warning or "Curated only.")
+        return
+    yield await outcome("memory", services.memory_gateway.check())
+    if shared := settings.gateway.shared_scopes:
+        yield Finding(
+            "warn",
+            "memory",
+            f"The scope {', '.join(shared)} is wider than the chat, so everyone who uses the bot shares what it "
+            'recalls. To keep chats apart, set scope = ["current_chat"] under [memory.gateway].',
+        )
 
 
 def _blueprint(config: Config, services: Services, revision: Revision, stages: list[Stage]) -> Iterator[Finding]:
