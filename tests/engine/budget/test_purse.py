@@ -59,8 +59,8 @@ async def test_waiting_calls_go_in_the_order_that_they_asked(bank):
     assert (await bank.balance(purse), await bank.rows("waiters")) == (Balance(100, 8), [])
 
 
-async def test_money_that_another_store_frees_wakes_a_waiter(bank, tmp_path):
-    async with open_bank(tmp_path) as other:
+async def test_money_that_another_store_frees_wakes_a_waiter(bank, tmp_path, database_url):
+    async with open_bank(tmp_path, database_url) as other:
         async with reserving(await other.purse("r2", total_daily_usd=1), 600_000) as bill:
             waiting = asyncio.create_task(spend(await bank.purse(total_daily_usd=1), 600_000))
             await bank.until_waiting(1)

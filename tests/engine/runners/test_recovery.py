@@ -12,13 +12,26 @@ from engine.model.scripted import calling
 from engine.run import listing
 from engine.store import jobs
 from engine.store.jobs import Fenced
-from tests.engine.harness import PASS, Gate, Rig, costing, cut_off, node, plan, reject, results_in, text_of, until
+from tests.engine.harness import (
+    PASS,
+    SETTINGS,
+    Gate,
+    Rig,
+    costing,
+    cut_off,
+    node,
+    plan,
+    reject,
+    results_in,
+    text_of,
+    until,
+)
 
 
 @pytest.fixture
-async def other(rig):
+async def other(rig, database_url):
     """A second process on the same data."""
-    other = Rig(rig.data_dir)
+    other = Rig(rig.data_dir, {**SETTINGS, "database_url": database_url})
     yield other
     await other.close()
 
