@@ -1,0 +1,1 @@
+"""What an operator needs: health, metrics, backups, retention, personal data and service files."""
