@@ -1,10 +1,15 @@
-"""One log on stderr, for Purser and its libraries alike. Each line is masked after it has been put together."""
+"""One log on stderr, for Purser and its libraries alike. Known secrets are masked in every line."""
 
+import json
 import logging
+import math
 import sys
 from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
 
 import structlog
+from structlog.typing import EventDict, Processor
 
 # At lower levels these print whole requests, which hold prompts, tokens and addresses with keys in them.
 _TALKATIVE = (
@@ -22,9 +27,38 @@ class _Masking(logging.Formatter):
         return self._mask(super().format(record))
 
 
-def configure(level: str, mask: Callable[[str], str]) -> None:
+class _Json(logging.Formatter):
+    def __init__(self, mask: Callable[[str], str]) -> None:
+        super().__init__()
+        self._mask = mask
+
+    def format(self, record: logging.LogRecord) -> str:
+        own = getattr(record, "fields", {})
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "event": record.getMessage(),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        details = structlog.contextvars.get_contextvars() | own
+        line |= {name: value for name, value in details.items() if name not in line}
+        return json.dumps({name: self._plain(value) for name, value in line.items()})
+
+    def _plain(self, value: object) -> object:
+        """Masked before it is quoted, which would spell a secret in yet another way."""
+        is_number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+        return value if value is None or is_number else self._mask(str(value))
+
+
+def _as_record(_: object, __: str, fields: EventDict) -> dict[str, Any]:
+    return {"msg": fields.pop("event", ""), "extra": {"fields": fields}}
+
+
+def configure(level: str, mask: Callable[[str], str], *, as_json: bool = False) -> None:
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Masking(mask))
+    handler.setFormatter(_Json(mask) if as_json else _Masking(mask))
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
     logging.captureWarnings(True)
     for name in _TALKATIVE:
@@ -32,13 +66,12 @@ def configure(level: str, mask: Callable[[str], str]) -> None:
     # litellm writes through a handler of its own, past the mask. Its failures reach this log as Purser's.
     for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
         logging.getLogger(name).disabled = True
+    as_text = structlog.dev.ConsoleRenderer(
+        colors=False, pad_event_to=0, exception_formatter=structlog.dev.plain_traceback
+    )
+    rendering: list[Processor] = [structlog.processors.format_exc_info, _as_record] if as_json else [as_text]
     structlog.configure(
-        processors=[
-            structlog.stdlib.filter_by_level,
-            structlog.dev.ConsoleRenderer(
-                colors=False, pad_event_to=0, exception_formatter=structlog.dev.plain_traceback
-            ),
-        ],
+        processors=[structlog.stdlib.filter_by_level, structlog.contextvars.merge_contextvars, *rendering],
         logger_factory=structlog.stdlib.LoggerFactory(),
         wrapper_class=structlog.stdlib.BoundLogger,
     )

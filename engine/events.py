@@ -141,6 +141,10 @@ class Remembered(Event):
     gateway_id: str | None = None  # the gateway's conversation that a normal end is added to
 
 
+class Pruned(Event):
+    """Retention or an erasure has removed the journal, but for an outline with no work in it."""
+
+
 class Resumed(Event):
     """The job goes on after its process died or was stopped."""
 

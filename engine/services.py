@@ -20,6 +20,7 @@ from engine.requester import Requester
 from engine.secrets import Masker, PersonalKeys
 from engine.settings import EngineSettings
 from engine.sources.source import Source
+from engine.stopwatch import Observer
 from engine.store.base import Store
 from engine.store.journal import Journal
 from engine.tools.base import Tool
@@ -58,6 +59,7 @@ class Services:
     offline_retry_seconds: float | None = 30
     memory_gateway: MemoryGateway | None = None
     on_draft: Callable[[Draft], None] | None = None
+    on_call: Observer | None = None  # hears how long each model call took
     # Each makes a further tool for the chat agent, from the conversation's id and the message being answered.
     chat_tools: list[Callable[[str, Heard], Tool[Any]]] = field(default_factory=list)
 
@@ -81,7 +83,7 @@ class Services:
         granted = {
             name: value.get_secret_value() for name, value in self.settings.secrets.items() if name in policy.secrets
         }
-        meter = Meter(self.provider, purse, self.mask, self.retry_delays)
+        meter = Meter(self.provider, purse, self.mask, self.retry_delays, self.on_call)
         return Session(journal, meter, policy, self.workspaces, granted, self.question_seconds, closing)
 
     async def assign(

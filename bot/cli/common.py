@@ -57,7 +57,7 @@ async def open_engine(given: Path | None, config: "Config", *, log_level: str = 
 
     path = file.find(given)
     level = config.log_level if "log_level" in config.model_fields_set else log_level
-    logs.configure(level, Masker(known_secrets(config)))
+    logs.configure(level, Masker(known_secrets(config)), as_json=config.log_format == "json")
     async with AsyncExitStack() as stack:
         try:
             engine = await stack.enter_async_context(
@@ -65,7 +65,8 @@ async def open_engine(given: Path | None, config: "Config", *, log_level: str = 
             )
         except Refusal as refusal:
             raise Refusal(loading.in_file(path, refusal)) from None
-        logs.configure(level, engine.services.mask)  # this one learns of personal keys too
+        # This mask learns of personal keys too.
+        logs.configure(level, engine.services.mask, as_json=config.log_format == "json")
         yield engine
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
+from bot.operations.settings import MetricsSettings, RetentionSettings
 from channels.email import EmailSettings
 from channels.settings import ChannelSettings, Section
 from channels.slack.settings import SlackSettings
@@ -52,7 +53,10 @@ class IntakeSettings(Settings):
 class Config(EngineSettings):
     data_dir: Path
     log_level: Annotated[Literal["debug", "info", "warning", "error"], LOOSE] = "info"
+    log_format: Annotated[Literal["text", "json"], LOOSE] = "text"
     web: WebSettings = WebSettings()
+    metrics: MetricsSettings = MetricsSettings()
+    retention: RetentionSettings = RetentionSettings()
     intake: IntakeSettings = IntakeSettings()
     telegram: TelegramSettings | None = None
     slack: SlackSettings | None = None

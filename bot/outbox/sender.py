@@ -17,6 +17,7 @@ from channels.base import Channel
 from channels.errors import ChannelError, ChatMoved, MessageGone, RateLimited, TooLarge, Undeliverable
 from channels.markdown import escape
 from channels.messages import Address, Outgoing
+from engine.stopwatch import Observer, timed
 from engine.store.base import Store, Topic, wait_for
 
 log = structlog.get_logger()
@@ -48,6 +49,7 @@ class _Chat:
 class Sender:
     def __init__(self, store: Store, channels: Mapping[str, Channel]) -> None:
         self.pacer = Pacer()
+        self.on_send: Observer | None = None
         self._store, self._channels = store, channels
         self._chats: dict[str, _Chat] = {}
         self._closing = False
@@ -144,7 +146,8 @@ class Sender:
                 return
             chat.sending = True
             try:
-                sent_id = await self._send(chat.channel, row, pieces[index], editing)
+                with timed(self.on_send, chat.channel.name):
+                    sent_id = await self._send(chat.channel, row, pieces[index], editing)
             except (Undeliverable, TooLarge) as error:
                 if len(pieces) == 1 or not pieces[index].files:
                     raise

@@ -13,6 +13,7 @@ from engine.budget.worst_case import bound
 from engine.events import Event, Measured
 from engine.model.messages import ModelError, Provider, Recording, Reply, Request
 from engine.secrets import Masker
+from engine.stopwatch import Observer, timed
 
 log = structlog.get_logger()
 
@@ -29,6 +30,7 @@ class Meter:
     purse: Purse
     mask: Masker
     retry_delays: Sequence[float] = RETRY_DELAYS
+    on_call: Observer | None = None
 
     async def complete(
         self,
@@ -86,7 +88,8 @@ class Meter:
             try:
                 async with self.purse.reserve(purpose, model, worst_case, seconds) as bill:
                     try:
-                        return await call(bill)
+                        with timed(self.on_call, model):
+                            return await call(bill)
                     except ModelError as error:
                         failure = error
                         if not error.maybe_billed:

@@ -27,6 +27,7 @@ log = structlog.get_logger()
 
 INTERNAL_ERROR = "Purser ran into an internal error; its log has the details."
 LAST_WRITES_SECONDS = 10
+STORE_RETRY_SECONDS = 1
 
 Taken = tuple[Claim, list[tuple[int, Event]]]
 
@@ -54,6 +55,11 @@ def take(connection: Connection, job: Any, owner: str) -> Taken:
 
 async def advance(services: Services, work: Work, claim: Claim, past: list[tuple[int, Event]]) -> float | None:
     """Works until the job ends or must wait, and returns when it is due next."""
+    with structlog.contextvars.bound_contextvars(**{claim.kind: claim.id}):  # for every line that is logged meanwhile
+        return await _advance(services, work, claim, past)
+
+
+async def _advance(services: Services, work: Work, claim: Claim, past: list[tuple[int, Event]]) -> float | None:
     store, due = services.store, None
     try:
         async with asyncio.TaskGroup() as group:
@@ -70,7 +76,11 @@ async def advance(services: Services, work: Work, claim: Claim, past: list[tuple
             seen = journal.seen
             watching.cancel()
         due = await store.write(lambda connection: jobs.rest(connection, claim, seen, wake_at))
-    except* (Fenced, StoreUnavailable):
+    except* Fenced:
+        due = AT_ONCE
+    except* StoreUnavailable as errors:
+        log.warning("a job waits for the database", reason=str(errors.exceptions[0]))
+        await asyncio.sleep(STORE_RETRY_SECONDS)  # a disk that is nearly full may take the next claim, and no more
         due = AT_ONCE
     except* Exception:
         log.exception("a job failed", job=claim.id)

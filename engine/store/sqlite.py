@@ -14,7 +14,7 @@ from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import DatabaseError
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from engine.store.base import Signals, Topic
+from engine.store.base import Signals, StoreUnavailable, Topic
 from engine.store.batches import Write, finish
 from engine.store.migrate import migrate
 from engine.values import Refusal
@@ -139,6 +139,8 @@ def _commit(connection: Connection, batch: list[Write]) -> None:
             for write in batch:
                 driver.execute("SAVEPOINT one_write")
                 write.run(connection)
+                if write.error and not driver.in_transaction:
+                    raise write.error  # SQLite has rolled everything back, and this is the reason
                 if write.error:
                     driver.execute("ROLLBACK TO one_write")
                 driver.execute("RELEASE one_write")
@@ -147,6 +149,17 @@ def _commit(connection: Connection, batch: list[Write]) -> None:
             write.error = write.error or error
         if driver.in_transaction:
             driver.rollback()
+    for write in batch:
+        write.error = _explained(write.error)
+
+
+def _explained(error: BaseException | None) -> BaseException | None:
+    match getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF:
+        case sqlite3.SQLITE_FULL:
+            return StoreUnavailable("Purser's disk is full, so this was not stored.")
+        case sqlite3.SQLITE_IOERR:
+            return StoreUnavailable("Purser can't write to its disk, which may be full, so this was not stored.")
+    return error
 
 
 def _driver(connection: Connection) -> sqlite3.Connection:
