@@ -7,8 +7,8 @@ from tests.engine.harness import ALICE, BOB, results_in
 
 
 @pytest.fixture
-async def search(tmp_path):
-    async with open_store(tmp_path) as store:
+async def search(tmp_path, database_url):
+    async with open_store(tmp_path, database_url) as store:
 
         async def among(texts, query, **options):
             def work(db):
