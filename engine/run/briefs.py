@@ -1,6 +1,6 @@
 """What each stage is told. The objective comes last, nearest to where the model begins to write."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 
 from engine.agent.view import as_data
@@ -10,6 +10,7 @@ from engine.money import dollars
 from engine.prompts import instructions
 from engine.run.state import NodeState, RunState
 from engine.sources.source import Source
+from engine.values import shortened
 
 PLANNER_READS = 1500  # characters of each source
 
@@ -33,13 +34,15 @@ def with_recall(state: RunState, brief: str) -> str:
     return _joined(as_recalled(state.memory.recalled if state.memory else ()), brief)
 
 
-def plan(state: RunState, tools: Sequence[str]) -> str:
+def plan(state: RunState, tools: Sequence[str], skills: Mapping[str, str]) -> str:
     blueprint = state.blueprint
     return _joined(
         *sources(state.sources, PLANNER_READS),
         f"Use at most {blueprint.max_concurrent_nodes} nodes. The whole run may cost at most "
         f"{dollars(blueprint.budget.cap)}, and should cost less than {dollars(blueprint.budget.hint)}.",
         f"The workers' tools: {', '.join(tools)}." if tools else "The workers have no tools.",
+        _skills(skills),
+        *_earlier_plan(state),
         _objective(state),
     )
 
@@ -53,7 +56,14 @@ def execute(state: RunState, node: NodeState) -> str:
         if sent
         else "",
     )
-    return _joined(*sources(state.sources), *_inputs(state, node), _objective(state), _task(node), again or "")
+    return _joined(
+        *sources(state.sources),
+        *_inputs(state, node),
+        _method(state, node),
+        _objective(state),
+        _task(node),
+        again or "",
+    )
 
 
 def verify(state: RunState, node: NodeState, evidence: Sequence[str]) -> str:
@@ -77,11 +87,12 @@ def compose(state: RunState) -> str:
             f"The checker said: {last.verdict.feedback or 'nothing more'}\nFix that, and give the whole answer again.",
         )
     )
-    return _joined(*_results(state), again or "", _objective(state))
+    return _joined(*_results(state), _earlier_answer(state), again or "", _objective(state))
 
 
 def check(state: RunState) -> str:
-    return _joined(*_results(state), as_data("the answer to check", state.compositions[-1].text), _objective(state))
+    answer = as_data("the answer to check", state.compositions[-1].text)
+    return _joined(*_results(state), _earlier_answer(state), answer, _objective(state))
 
 
 def correction(text: str) -> str:
@@ -107,6 +118,38 @@ def images(given: Iterable[Source]) -> tuple[str, ...]:
     return tuple(source.path for source in given if source.kind == "image" and source.complete and source.path)
 
 
+def _skills(skills: Mapping[str, str]) -> str:
+    listed = "\n".join(f"- {name}: {shortened(description, 400)}" for name, description in skills.items())
+    how = "Skills are reviewed instructions for a worker. Where one fits a node, give its name as that node's skill."
+    return listed and f"{how}\n{as_data('the skills', listed)}"
+
+
+def _method(state: RunState, node: NodeState) -> str:
+    if not (skill := state.skills.get(node.node.skill)):
+        return node.node.guidance and f"The planner's advice on method: {node.node.guidance}"
+    files = f" The files that it names are in {skill.folder}/." if skill.folder else ""
+    return f"Follow the skill {skill.name} where it fits the task.{files}\n<skill>\n{skill.instructions}\n</skill>"
+
+
+def _earlier_plan(state: RunState) -> list[str]:
+    if not (revises := state.start.revises) or not revises.nodes:
+        return []
+    shown = [
+        as_data(
+            f"an earlier node, {'verified' if earlier.verified else 'not verified'}",
+            f"{earlier.node.model_dump_json(exclude_defaults=True, exclude={'reuse'})}\n"
+            f"Its output began: {earlier.output[:PLANNER_READS] or '(none)'}",
+        )
+        for earlier in revises.nodes
+    ]
+    return [*shown, instructions("revise")]
+
+
+def _earlier_answer(state: RunState) -> str:
+    earlier = state.start.revises.answer if state.start.revises else ""
+    return earlier and as_data("the earlier answer, which the person wants changed; it is not evidence", earlier)
+
+
 def _results(state: RunState) -> list[str]:
     parts = [_output(node) for node in state.verified]
     if missing := [node.node.title for node in state.unverified]:
@@ -129,7 +172,11 @@ def _task(node: NodeState) -> str:
 
 
 def _objective(state: RunState) -> str:
-    return f"The objective of the whole run:\n{state.start.objective}"
+    changes = "\n".join(f"- {text}" for text in state.start.revises.comments) if state.start.revises else ""
+    return _joined(
+        f"The objective of the whole run:\n{state.start.objective}",
+        changes and f"The person has since asked for this, and a later wish overrides what it contradicts:\n{changes}",
+    )
 
 
 def _joined(*parts: str) -> str:

@@ -11,12 +11,13 @@ from engine.blueprints import library
 from engine.blueprints.settings import Blueprint
 from engine.budget import ledger
 from engine.budget.limits import Allowance, run_account
-from engine.events import Event, RunEnded, RunReported, RunStarted, Steered
+from engine.events import Event, Revising, RunEnded, RunReported, RunStarted, Steered
 from engine.money import dollars, micro
 from engine.requester import Requester
 from engine.run import listing
 from engine.run.state import RunState
 from engine.services import Services
+from engine.skills import effects
 from engine.sources.source import Source
 from engine.store import jobs
 from engine.store.tables import runs
@@ -33,6 +34,7 @@ class Order:
     conversation_id: str | None = None
     allowance: Allowance | None = None
     cap_usd: float | None = None  # in place of the blueprint's
+    revises: Revising | None = None
 
 
 def start(connection: Connection, services: Services, order: Order) -> str:
@@ -64,6 +66,7 @@ def start(connection: Connection, services: Services, order: Order) -> str:
         sources=services.masked(order.sources),
         conversation_id=order.conversation_id,
         allowance=order.allowance,
+        revises=order.revises,
     )
     row = {
         "id": order.id,
@@ -126,6 +129,7 @@ def abort(connection: Connection, run_id: str, ended: RunEnded) -> None:
 def end(connection: Connection, run_id: str, state: RunState, ended: RunEnded) -> list[Event]:
     """Returns the events that the caller must append in this transaction."""
     connection.execute(update(runs).filter_by(id=run_id).values(state=ended.state, ended_at=ended.at))
+    effects.write_effects(connection, run_id, state)
     if conversation_id := state.start.conversation_id:
         report = RunReported(run_id=run_id, objective=state.start.objective, outcome=_outcome(state, ended))
         jobs.create(connection, conversation_id, "conversation", jobs.find(connection, run_id).owner)

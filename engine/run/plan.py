@@ -3,13 +3,26 @@
 import re
 from collections import Counter
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field, StrictBool
+from pydantic.json_schema import SkipJsonSchema
 
 from engine.values import Value
 
 _NODE_ID = re.compile(r"[A-Za-z0-9_.-]{1,40}")  # an id goes into a header and a thread's name
+LONGEST_GUIDANCE = 1000
+
+
+def _as_hint(value: Any) -> str:
+    """A plan is never refused over a hint."""
+    if isinstance(value, list):
+        value = "\n".join(map(str, value))
+    return value[:LONGEST_GUIDANCE] if isinstance(value, str) else ""
+
+
+Hint = Annotated[str, BeforeValidator(_as_hint)]
+Flag = Annotated[bool, BeforeValidator(lambda value: str(value).lower() == "true")]
 
 
 class Node(Value):
@@ -21,6 +34,9 @@ class Node(Value):
     produces: str = Field(description="What the output must contain; it is judged against this")
     depends_on: Annotated[tuple[str, ...], BeforeValidator(lambda value: value or ())] = ()
     required: bool = Field(True, description="False if the answer is useful without it")
+    guidance: Hint = Field("", description="A sentence or two on method, if that helps")
+    skill: SkipJsonSchema[Hint] = ""
+    reuse: SkipJsonSchema[Flag] = False
 
 
 class Plan(Value):
@@ -47,6 +63,16 @@ class Plan(Value):
         except CycleError as error:
             return f"the dependencies form a cycle: {' -> '.join(error.args[1])}"
         return None
+
+
+# Only a planner that has skills or earlier work to draw on pays for reading about them.
+class InformedNode(Node):
+    skill: Hint = Field("", description="The name of a listed skill that fits, in place of guidance")
+    reuse: Flag = Field(False, description="In a revision: the earlier verified node with this id stands")
+
+
+class InformedPlan(Plan):
+    nodes: tuple[InformedNode, ...]
 
 
 class Verdict(Value):

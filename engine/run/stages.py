@@ -2,18 +2,22 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
+
+from sqlalchemy import Connection
 
 from engine.agent.loop import Agent
 from engine.agent.outcomes import Done, Failed, Outcome, Pause
 from engine.agent.session import Session
 from engine.agent.structured import Expectation
 from engine.budget.purse import Purpose
-from engine.events import Checked, Composed, NodeAbandoned, NodeExecuted, NodeJudged, NodeStarted, Planned, Prompted
-from engine.run import briefs, evidence, samples
-from engine.run.plan import Plan, Verdict
+from engine.events import Checked, Composed, Event, NodeAbandoned, NodeExecuted, NodeJudged, NodeStarted, Prompted
+from engine.run import briefs, evidence, planning, samples
+from engine.run.plan import InformedPlan, Plan, Verdict
 from engine.run.state import NodeState, RunState
 from engine.services import Services
+from engine.skills import effects
 from engine.store.journal import Journal
 
 VERDICT = Expectation("submit_verdict", "Give your verdict.", Verdict, "verdict")
@@ -30,20 +34,23 @@ class Stages:
         unsupported = toolbox.unsupported(execute, self._services.catalog[execute.model])
         offered = [] if execute.tool_choice == "none" else toolbox.names(execute)
         tools = [name for name in offered if name not in unsupported and not await toolbox.unavailable(name)]
-        expects = Expectation("submit_plan", "Submit the plan.", Plan, "plan", lambda plan: plan.fault(most))
+        skills = await planning.offered_skills(self._services, state.start.objective)
+        shape = InformedPlan if skills or state.start.revises else Plan
+        expects = Expectation("submit_plan", "Submit the plan.", shape, "plan", lambda plan: plan.fault(most))
         outcome = await self._work(
-            "plan", Purpose("plan"), lambda: briefs.plan(state, tools), self._images(), expects=expects
+            "plan", Purpose("plan"), lambda: briefs.plan(state, tools, skills), self._images(), expects=expects
         )
         if not isinstance(outcome, Done):
             return outcome
         assert isinstance(outcome.value, Plan)
-        await self._journal.append(Planned(nodes=outcome.value.nodes))
+        planned = await planning.adopt(self._services, self._journal.claim.id, outcome.value, state.start.revises)
+        await self._journal.append(planned)
         return None
 
     async def execute(self, node: NodeState) -> Pause | None:
         name = node.node.id
         if node.phase != "working":
-            await self._journal.append(NodeStarted(node=name, attempt=node.attempt + 1))
+            await self._journal.commit(partial(self._begin, node))
         thread, purpose = f"execute/{name}/{node.attempt}", Purpose("execute", name)
         match outcome := await self._work(thread, purpose, lambda: briefs.execute(self._state, node), self._images()):
             case Done():
@@ -93,6 +100,11 @@ class Stages:
             return verdict
         await self._journal.append(Checked(verdict=verdict))
         return None
+
+    def _begin(self, node: NodeState, connection: Connection) -> list[Event]:
+        if skill := self._state.skills.get(node.node.skill):
+            effects.write_receipt(connection, self._journal.claim.id, node.node.id, skill)
+        return [NodeStarted(node=node.node.id, attempt=node.attempt + 1)]
 
     async def _file_samples(self, node: NodeState) -> list[str]:
         workspaces, found = self._services.workspaces, []

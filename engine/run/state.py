@@ -25,6 +25,7 @@ class NodeState:
     output: str = ""
     files: tuple[Delivery, ...] = ()
     feedback: str = ""  # why it was last rejected, or given up
+    rejections: tuple[str, ...] = ()
     abandoned: bool = False  # given up without a verdict
 
     @property
@@ -49,6 +50,7 @@ class RunState(JobState):
         self.memory: events.Remembered | None = None
         self.fetched: set[str] = set()
         self.nodes: dict[str, NodeState] = {}
+        self.skills: dict[str, events.BoundSkill] = {}
         self.compositions: list[Composition] = []
         self.corrections: list[str] = []
         self.offline: events.WentOffline | None = None
@@ -127,6 +129,9 @@ class RunState(JobState):
                 self.fetched.update(event.fetched)
             case events.Planned():
                 self.nodes = {node.id: NodeState(node) for node in event.nodes}
+                self.skills = {skill.name: skill for skill in event.skills}
+                if self.start.revises:
+                    self._reuse(self.start.revises)
             case events.NodeStarted() | events.NodeExecuted() | events.NodeJudged() | events.NodeAbandoned():
                 self._move(self.nodes[event.node], event)
             case events.Composed():
@@ -142,6 +147,12 @@ class RunState(JobState):
             case RunEnded():
                 self.end = event
 
+    def _reuse(self, revises: events.Revising) -> None:
+        for earlier in revises.nodes:
+            if (node := self.nodes.get(earlier.node.id)) and node.node.reuse:
+                node.phase, node.output, node.files = "verified", earlier.output, earlier.files
+                self.fetched.update(revises.fetched)
+
     def _move(self, node: NodeState, event: Event) -> None:
         match event:
             case events.NodeStarted():
@@ -152,6 +163,7 @@ class RunState(JobState):
                 node.phase = "verified"
             case events.NodeJudged():
                 node.phase, node.feedback = "rejected", event.verdict.feedback
+                node.rejections += (event.verdict.feedback,)
                 if node.attempt > self.blueprint.max_repeat_passes:
                     self._lose(node, "failed")
             case events.NodeAbandoned():

@@ -1,0 +1,62 @@
+"""Turns a planner's plan into the run's own: skills are bound, and earlier work that stands is taken over."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from sqlalchemy import Connection
+
+from engine.events import Delivery, Planned, Revising
+from engine.run.plan import Node, Plan
+from engine.services import Services
+from engine.skills import library, matching
+from engine.skills.binding import bind
+from engine.skills.format import Skill, as_name
+from engine.tools.base import ToolError
+from engine.tools.workspace import write_bytes
+
+MOST_OFFERED = 12
+
+
+async def offered_skills(services: Services, objective: str) -> dict[str, str]:
+    """Descriptions by name."""
+    return matching.best(await services.store.read(library.descriptions), objective, MOST_OFFERED)
+
+
+async def adopt(services: Services, run_id: str, plan: Plan, revises: Revising | None) -> Planned:
+    reused = _standing(plan.nodes, revises)
+    wanted = {as_name(node.skill) for node in plan.nodes if node.skill and node.id not in reused}
+
+    def published(connection: Connection) -> list[tuple[Skill, int]]:
+        versions = filter(None, (library.published(connection, name) for name in sorted(wanted)))
+        return [(library.content(connection, version), version.number) for version in versions]
+
+    workspace, sandboxed = services.workspaces.of(run_id), services.toolbox.sandbox.isolates
+    found = await services.store.read(published) if wanted else []
+    skills = [await asyncio.to_thread(bind, *entry, workspace, sandboxed=sandboxed) for entry in found]
+    if files := [file for e in (revises.nodes if revises else ()) if e.node.id in reused for file in e.files]:
+        await asyncio.to_thread(_restore, services, run_id, files)
+
+    def fresh(node: Node) -> Node:
+        known = any(skill.name == as_name(node.skill) for skill in skills)
+        help_ = {"skill": as_name(node.skill), "guidance": ""} if known else {"skill": ""}
+        return Node.model_validate(node.model_dump() | help_ | {"reuse": False})
+
+    return Planned(nodes=tuple(reused.get(node.id) or fresh(node) for node in plan.nodes), skills=tuple(skills))
+
+
+def _standing(nodes: Sequence[Node], revises: Revising | None) -> dict[str, Node]:
+    """Each as it was verified. One whose inputs, then or now, are not all reused has to be done again."""
+    verified = {earlier.node.id: earlier.node for earlier in (revises.nodes if revises else ()) if earlier.verified}
+    asked = {node.id: node for node in nodes if node.reuse and node.id in verified}
+    reused = {name: verified[name].model_copy(update={"reuse": True}) for name in asked}
+    while lost := [n for n in reused if not reused.keys() >= {*asked[n].depends_on, *verified[n].depends_on}]:
+        del reused[lost[0]]
+    return reused
+
+
+def _restore(services: Services, run_id: str, files: Sequence[Delivery]) -> None:
+    """Puts reused files where the nodes that build on them can read them."""
+    for file in files:
+        with suppress(ToolError, OSError):
+            write_bytes(services.workspaces.of(run_id), file.name, services.workspaces.path(file).read_bytes())

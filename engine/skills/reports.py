@@ -1,0 +1,104 @@
+"""The two reports that a draft needs before a person can publish it. Each names the content that it judged."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from engine.requester import Requester
+from engine.skills.library import Version, require_admin
+from engine.store.tables import skill_reports, skill_versions
+from engine.values import Value
+
+Concern = Literal["secret", "personal", "injection", "command", "tools", "review"]
+
+
+class Finding(Value):
+    concern: Concern
+    text: str  # never the secret itself
+    where: str = ""  # a file and a line
+    blocks: bool = True
+
+
+class Safety(Value):
+    digest: str
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return not any(finding.blocks for finding in self.findings)
+
+
+class Attempt(Value):
+    passed: bool
+    cost: int
+    feedback: str = ""
+
+
+class Replay(Value):
+    run_id: str
+    node: str
+    title: str
+    learnt_from: bool  # the draft was written from this task, so doing well on it says less
+    without: Attempt
+    with_draft: Attempt
+
+
+class Evaluation(Value):
+    digest: str
+    replays: tuple[Replay, ...] = ()
+    note: str = ""  # why there are fewer cases than were asked for
+
+    def totals(self, side: Literal["without", "with_draft"]) -> tuple[int, int]:
+        """How many passed, and what all of them cost."""
+        attempts: list[Attempt] = [getattr(replay, side) for replay in self.replays]
+        return sum(attempt.passed for attempt in attempts), sum(attempt.cost for attempt in attempts)
+
+
+@dataclass(frozen=True)
+class Reports:
+    digest: str  # of the version that they are shown with
+    safety: Safety | None
+    evaluation: Evaluation | None
+
+    def is_stale(self, report: Safety | Evaluation) -> bool:
+        return report.digest != self.digest
+
+    @property
+    def complete(self) -> bool:
+        return all(report and not self.is_stale(report) for report in (self.safety, self.evaluation))
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why the version can't be published."""
+        if not (self.safety and self.evaluation):
+            return "its reports have not been made yet"
+        if not self.complete:
+            return "its reports are stale: they judged the text before the edit"
+        return None if self.safety.passed else "it failed its safety report"
+
+
+def of(connection: Connection, by: Requester, version: Version) -> Reports:
+    """For admins only, since the cases are other people's work."""
+    require_admin(by)
+    return _stored(connection, version)
+
+
+def record(connection: Connection, version: Version, report: Safety | Evaluation) -> None:
+    """With its second report, a draft is in review."""
+    key = {"name": version.name, "number": version.number}
+    kind = "safety" if isinstance(report, Safety) else "evaluation"
+    connection.execute(delete(skill_reports).filter_by(**key, kind=kind))
+    connection.execute(insert(skill_reports).values(**key, kind=kind, data=report.model_dump_json()))
+    if _stored(connection, version).complete:
+        connection.execute(update(skill_versions).filter_by(**key, state="draft").values(state="in_review"))
+
+
+def _stored(connection: Connection, version: Version) -> Reports:
+    rows = connection.execute(select(skill_reports).filter_by(name=version.name, number=version.number))
+    data = {row.kind: row.data for row in rows}
+    return Reports(
+        version.digest,
+        Safety.model_validate_json(data["safety"]) if "safety" in data else None,
+        Evaluation.model_validate_json(data["evaluation"]) if "evaluation" in data else None,
+    )

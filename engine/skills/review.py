@@ -1,0 +1,128 @@
+"""What an admin does with skills. This is the only way to publication."""
+
+import difflib
+import time
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, update
+
+from engine.requester import Requester
+from engine.skills import library, packages, reports
+from engine.skills.format import Skill, parse
+from engine.skills.library import PENDING, State, Version, require_admin
+from engine.skills.reports import Reports
+from engine.store.tables import skill_versions
+from engine.values import Refusal
+
+
+@dataclass(frozen=True)
+class Dossier:
+    """All that a reviewer is shown."""
+
+    version: Version
+    replaces: Version | None  # the published one
+    diff: str
+    reports: Reports
+
+
+def dossier(connection: Connection, by: Requester, name: str, number: int | None = None) -> Dossier:
+    require_admin(by)
+    version, live = library.get(connection, by, name, number), None
+    if version.state != "published":
+        live = library.published(connection, version.name)
+    before = packages.contents(library.content(connection, live)) if live else {}
+    diff = _diff(before, packages.contents(library.content(connection, version)))
+    return Dossier(version, live, diff, reports.of(connection, by, version))
+
+
+def submit(connection: Connection, by: Requester, skill: Skill) -> Version:
+    """Imports a skill, as a draft like any other."""
+    require_admin(by)
+    for version in library.search(connection, skill.name, (*PENDING, "published")):
+        if version.digest == skill.digest:
+            raise Refusal(f"That is the same as {version.label} ({version.standing}).")
+    return library.add_draft(connection, skill, "imported", by.label)
+
+
+def edit(connection: Connection, by: Requester, name: str, number: int, text: str) -> Version:
+    """Makes a new draft with this SKILL.md and the same files. The earlier reports come along, and are stale."""
+    require_admin(by)
+    old = library.get(connection, by, name, number)
+    skill = parse(text, library.content(connection, old).files, old.name)
+    if skill.name != old.name:
+        raise Refusal(f"An edit can't change the name: it must stay {old.name}.")
+    if skill.digest == old.digest:
+        raise Refusal("Nothing has changed.")
+    new, earlier = library.add_draft(connection, skill, "edited", by.label), reports.of(connection, by, old)
+    for report in (earlier.safety, earlier.evaluation):
+        if report and report.digest == old.digest:
+            reports.record(connection, new, report)
+    if old.state in PENDING:
+        _move(connection, by, old, "rejected", f"Edited into v{new.number}.")
+    return new
+
+
+def approve(connection: Connection, by: Requester, name: str, number: int) -> Version:
+    """Publishes it, and retires the version that was published."""
+    version = _pending(connection, by, name, number)
+    if obstacle := reports.of(connection, by, version).obstacle:
+        raise Refusal(f"{version.label} can't be published: {obstacle}.")
+    if live := library.published(connection, version.name):
+        _move(connection, by, live, "retired", f"Replaced by v{version.number}.")
+    return _move(connection, by, version, "published")
+
+
+def reject(connection: Connection, by: Requester, name: str, number: int, reason: str = "") -> Version:
+    return _move(connection, by, _pending(connection, by, name, number), "rejected", reason)
+
+
+def retire(connection: Connection, by: Requester, name: str) -> Version:
+    """Runs that are already bound to it keep their copy."""
+    require_admin(by)
+    name = library.get(connection, by, name).name
+    if not (live := library.published(connection, name)):
+        raise Refusal(f"No version of {name} is published.")
+    return _move(connection, by, live, "retired")
+
+
+def roll_back(connection: Connection, by: Requester, name: str, number: int | None = None) -> Version:
+    """Publishes again a version that once was: by default the one before the present one."""
+    require_admin(by)
+    wanted = library.get(connection, by, name, number)
+    live = library.published(connection, wanted.name)
+    if number is None:
+        retired = library.search(connection, wanted.name, ["retired"])
+        if not (earlier := [version for version in retired if not live or version.number < live.number]):
+            raise Refusal(f"No earlier version of {wanted.name} was ever published. To stop its use, retire it.")
+        wanted = earlier[0]
+    if wanted.state != "retired":
+        raise Refusal(f"Only a retired version can come back, and the state of {wanted.label} is {wanted.standing}.")
+    if live:
+        _move(connection, by, live, "retired", f"Rolled back to v{wanted.number}.")
+    return _move(connection, by, wanted, "published", "By a roll-back.")
+
+
+def _pending(connection: Connection, by: Requester, name: str, number: int) -> Version:
+    require_admin(by)
+    version = library.get(connection, by, name, number)
+    if version.state not in PENDING:
+        raise Refusal(f"{version.label} is already {version.standing}. {version.note}".strip())
+    return version
+
+
+def _move(connection: Connection, by: Requester, version: Version, state: State, note: str = "") -> Version:
+    row = update(skill_versions).filter_by(name=version.name, number=version.number)
+    connection.execute(row.values(state=state, decided_by=by.label, decided_at=time.time(), note=note))
+    return library.get(connection, by, version.name, version.number)
+
+
+def _diff(before: dict[str, bytes], after: dict[str, bytes]) -> str:
+    lines: list[str] = []
+    for path in dict.fromkeys([*after, *before]):
+        old, new = before.get(path, b""), after.get(path, b"")
+        if b"\0" not in old + new:
+            sides = (data.decode(errors="replace").splitlines() for data in (old, new))
+            lines += difflib.unified_diff(next(sides), next(sides), f"a/{path}", f"b/{path}", lineterm="")
+        elif old != new:
+            lines.append(f"Binary file {path}: {len(old):,} bytes before, {len(new):,} after")
+    return "\n".join(lines)
