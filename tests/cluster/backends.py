@@ -10,10 +10,11 @@ import pytest
 from engine.store.opening import open_store
 
 # These run on both back ends. They are the tests that lean on transactions, signals or the ledger's SQL.
+# With TEST_POSTGRES=all, so does every test that has a `rig` or a `bank`.
 ON_BOTH = {
     "engine/budget/test_ledger.py",
     "engine/budget/test_purse.py",
-    "engine/conversation/test_turns.py",
+    "engine/memory/test_past.py",
     "engine/run/test_lifecycle.py",
     "engine/run/test_money.py",
     "engine/runners/test_recovery.py",
@@ -24,7 +25,8 @@ ON_BOTH = {
 
 def pytest_generate_tests(metafunc):
     module = metafunc.definition.path.as_posix().rpartition("/tests/")[2]
-    if module in ON_BOTH and "database_url" in metafunc.fixturenames:
+    everything = os.environ.get("TEST_POSTGRES") == "all"
+    if (module in ON_BOTH or (everything and "sqlite" not in module)) and "database_url" in metafunc.fixturenames:
         metafunc.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
 
 
@@ -74,7 +76,8 @@ def new_database(servers, tmp_path_factory):
 
 @pytest.fixture
 def postgres_url(servers, new_database):
-    return servers.database_url(new_database())
+    yield servers.database_url(name := new_database())
+    servers.sql(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture

@@ -1,9 +1,10 @@
 import pytest
 
-from tests.fakes.purses import open_bank
+from engine.store.opening import open_store
+from tests.fakes.purses import Bank
 
 
 @pytest.fixture
-async def bank(tmp_path):
-    async with open_bank(tmp_path) as opened:
-        yield opened
+async def bank(tmp_path, database_url):
+    async with open_store(tmp_path, database_url) as store:
+        yield Bank(store)

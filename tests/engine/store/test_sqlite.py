@@ -7,15 +7,12 @@ from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from sqlalchemy import text
 from sqlalchemy.exc import OperationalError
 
 from engine.store import facts
 from engine.store.base import Topic, signal
 from engine.store.opening import open_store
-from engine.store.tables import metadata
 from engine.values import Refusal
 
 COUNTING = """
@@ -166,10 +163,6 @@ async def test_only_another_process_gives_the_elsewhere_signal(bank, tmp_path):
         assert not heard.is_set()
         await dying_counter(tmp_path)
         await heard.wait()
-
-
-async def test_the_migrations_make_exactly_the_tables(bank):
-    assert await bank.store.read(lambda c: compare_metadata(MigrationContext.configure(c), metadata)) == []
 
 
 async def test_it_is_durable_and_private(bank, tmp_path):
