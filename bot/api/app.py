@@ -1,0 +1,83 @@
+"""The API as an aiohttp application: tokens, reading requests, and errors as JSON."""
+
+import json
+from functools import partial
+from typing import Any
+
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import BaseModel
+
+from bot.api import blueprints, openapi, runs, usage
+from bot.api.operation import Call, Operation
+from bot.config.errors import validated
+from bot.console import access, credentials, streams
+from bot.console.app import add_safety_headers
+from bot.console.errors import SignedOut, status_of
+from bot.console.runs import LARGEST_REQUEST
+from bot.hub import Hub
+from engine.values import Refusal
+
+log = structlog.get_logger()
+
+OPERATIONS = (*blueprints.OPERATIONS, *runs.OPERATIONS, *usage.OPERATIONS)
+NOTE_USE_SECONDS = 60  # a write for every request would be too many
+
+
+def application(hub: Hub) -> web.Application:
+    @web.middleware
+    async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except Refusal as refusal:
+            status, text = status_of(refusal), hub.services.mask(str(refusal))
+        except web.HTTPException as error:
+            status, text = error.status, f"{error.reason}."
+        except Exception:
+            log.exception("an API request failed", path=request.path)
+            status, text = 500, "Purser ran into an internal error; its log has the details."
+        challenge = {"WWW-Authenticate": "Bearer"} if status == SignedOut.status else None
+        return web.json_response({"error": text}, status=status, headers=challenge)
+
+    async def document(_: web.Request) -> web.Response:
+        return web.json_response(openapi.document(OPERATIONS))
+
+    api = web.Application(middlewares=[errors_as_json])
+    api.router.add_route("GET", "/openapi.json", document)
+    for operation in OPERATIONS:
+        api.router.add_route(operation.method, operation.path, partial(_serve, hub, operation))
+    api.on_response_prepare.append(add_safety_headers)
+    streams.close_on_shutdown(api)
+    return api
+
+
+async def _serve(hub: Hub, operation: Operation, request: web.Request) -> web.StreamResponse:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    holder = await access.identify(hub, "token", token.strip()) if scheme.lower() == "bearer" else None
+    if holder is None:
+        raise SignedOut("This needs a valid token, sent as Authorization: Bearer TOKEN.")
+    if (now := hub.services.clock()) - (holder.credential.used_at or 0) > NOTE_USE_SECONDS:
+        await hub.services.store.write(lambda connection: credentials.note_use(connection, holder.credential.id, now))
+    if operation.admin:
+        access.require_admin(holder.requester)
+    given = operation.takes and validated(
+        operation.takes, dict(request.query) if operation.method == "GET" else await _body(request)
+    )
+    answer = await operation.handler(Call(request, hub, holder.requester, token.strip(), given))
+    if isinstance(answer, BaseModel):
+        return web.json_response(
+            text=hub.services.mask(json.dumps(answer.model_dump(mode="json"))), status=operation.status
+        )
+    return answer
+
+
+async def _body(request: web.Request) -> Any:
+    try:
+        body = json.loads(await request.clone(client_max_size=LARGEST_REQUEST).read())
+        json.dumps(body, ensure_ascii=False).encode()  # JSON can spell half a character, which nothing can store
+    except (ValueError, RecursionError):
+        body = None
+    if not isinstance(body, dict):
+        raise Refusal("The body should be a JSON object, in UTF-8.")
+    return body

@@ -1,0 +1,109 @@
+"""`purser console` and `purser tokens`: ways in for whoever can read Purser's data folder."""
+
+import sys
+import time
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bot.cli.common import ConfigOption, load_config, transact
+from bot.cli.groups import group
+from bot.cli.printing import print_table
+from engine.values import Refusal
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from bot.config.schema import Config
+    from engine.requester import Requester
+
+PersonOption = Annotated[
+    str | None,
+    typer.Option("--as", metavar="PERSON", help="Such as telegram:123. By default this machine's user, an admin."),
+]
+
+
+def console(person: PersonOption = None, config: ConfigOption = None) -> None:
+    """Print a link that signs you in to the console, once."""
+    from bot import gateway
+    from bot.console import audit, credentials
+    from bot.console.addresses import sign_in_link
+
+    settings = load_config(config)
+
+    def issue(connection: "Connection") -> str:
+        who = _admitted(connection, settings, person)
+        audit.record(connection, _operator(), "made a sign-in link", who)
+        return credentials.new_link(connection, who, None, time.time())
+
+    print(sign_in_link(settings.web, transact(config, issue)))
+    print(f"It works once, for {credentials.LINK_SECONDS // 60} minutes.", file=sys.stderr)
+    if not gateway.is_serving(settings.data_dir):
+        print("Nothing serves it yet: start `purser serve`.", file=sys.stderr)
+
+
+def list_tokens(config: ConfigOption = None) -> None:
+    """List the API tokens. The tokens themselves are not stored."""
+    from bot.console import credentials
+
+    def day(at: float | None) -> str:
+        return datetime.fromtimestamp(at, UTC).date().isoformat() if at else "never"
+
+    if rows := [
+        (t.id, t.person, day(t.created_at), day(t.used_at), t.label) for t in transact(config, credentials.tokens)
+    ]:
+        print_table(("Id", "Person", "Made", "Last used", "Name"), rows, figures=(), loose="Name")
+    else:
+        print("There are no API tokens. `purser tokens create NAME` makes one.")
+
+
+app = group("Make and revoke tokens for the HTTP API.", list_tokens)
+app.command("list")(list_tokens)
+
+
+@app.command()
+def create(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="What will use it.")],
+    person: PersonOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Print a new token. It can do what its person can, and is shown only now."""
+    from bot.console import audit, credentials
+
+    settings = load_config(config)
+
+    def issue(connection: "Connection") -> str:
+        who = _admitted(connection, settings, person)
+        audit.record(connection, _operator(), "made an API token", name, f"for {who}")
+        return credentials.new_token(connection, who, name, time.time())
+
+    print(transact(config, issue))
+
+
+@app.command()
+def revoke(
+    token_id: Annotated[str, typer.Argument(metavar="ID", help="As the list shows it.")], config: ConfigOption = None
+) -> None:
+    """Revoke a token, at once."""
+    from bot.console import credentials
+
+    token = transact(config, lambda connection: credentials.revoke_token(connection, token_id.strip(), _operator()))
+    print(f"Revoked the token {token.label}.")
+
+
+def _operator() -> "Requester":
+    from channels.terminal.channel import login_name
+    from engine.requester import Requester
+
+    return Requester(person=f"terminal:{login_name()}", admin=True, place="terminal")
+
+
+def _admitted(connection: "Connection", config: "Config", person: str | None) -> str:
+    from bot import people
+
+    if person is None:
+        return _operator().person
+    if people.role(connection, config, person.strip()) not in ("admin", "member"):
+        raise Refusal(f"{person[:60]} is not admitted by name. `purser users` lists those who are.")
+    return person.strip()

@@ -1,0 +1,59 @@
+"""Who holds a credential, and what they are now. Nothing is remembered, so a removal takes effect at once."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from bot import people
+from bot.console import credentials
+from bot.console.credentials import Credential, Kind
+from bot.console.errors import Forbidden
+from bot.hub import Hub
+from channels.errors import ChannelError
+from engine.requester import Requester
+
+
+@dataclass(frozen=True)
+class Holder:
+    credential: Credential
+    requester: Requester
+    # Admitted only for being in a group. Purser can't see them leave it, so nothing of theirs lasts long.
+    by_chat: bool
+
+
+async def identify(hub: Hub, kind: Kind, secret: str) -> Holder | None:
+    def look_up(connection: Connection) -> tuple[Credential, str, str | None, str | None] | None:
+        if (found := credentials.find(connection, kind, secret, hub.services.clock())) is None:
+            return None
+        own = people.role(connection, hub.config, found.person)
+        in_chat = own or people.role(connection, hub.config, found.person, found.chat)
+        return found, people.find(connection, found.person).name, own, in_chat
+
+    if not secret or (looked_up := await hub.services.store.read(look_up)) is None:
+        return None
+    credential, name, role, role_in_chat = looked_up
+    if role is None and await _is_vouched_for(hub, credential.person):
+        role = "member"
+    if (role or role_in_chat) not in ("admin", "member"):
+        return None
+    place = "api" if kind == "token" else "console"
+    requester = Requester(person=credential.person, name=name, admin=role == "admin", place=place)
+    return Holder(credential, requester, by_chat=role is None)
+
+
+def require_admin(viewer: Requester) -> None:
+    if not viewer.admin:
+        raise Forbidden("Only an admin can do that.")
+
+
+def whose(viewer: Requester) -> dict[str, str]:
+    """The condition that keeps a list to what the viewer may see."""
+    return {} if viewer.admin else {"person": viewer.person}
+
+
+async def _is_vouched_for(hub: Hub, person: str) -> bool:
+    name, _, own_id = person.partition(":")
+    try:
+        return name in hub.channels and await hub.channels[name].vouches_for(own_id)
+    except ChannelError:
+        return False

@@ -1,0 +1,32 @@
+"""Where the console is, and the names that it answers to."""
+
+from urllib.parse import urlsplit
+
+from bot.config.schema import WebSettings
+
+PREFIX = "/console"
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_EVERY_INTERFACE = ("0.0.0.0", "::")
+
+
+def origin(settings: WebSettings) -> str:
+    if settings.public_url:
+        public = urlsplit(settings.public_url.lower())
+        usual_port = ":443" if public.scheme == "https" else ":80"
+        return f"{public.scheme}://{public.netloc.rpartition('@')[2].removesuffix(usual_port)}"
+    host, port = settings.host_and_port
+    host = "127.0.0.1" if host in _EVERY_INTERFACE else host
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def sign_in_link(settings: WebSettings, code: str) -> str:
+    return f"{origin(settings)}{PREFIX}/enter?code={code}"
+
+
+def is_own_host(settings: WebSettings, host_header: str) -> bool:
+    """Another name that resolves to this machine would make a foreign page same-origin with the console."""
+    try:
+        name = urlsplit(f"//{host_header}").hostname
+    except ValueError:
+        return False
+    return name in (*_LOOPBACK, settings.host_and_port[0].lower(), urlsplit(origin(settings)).hostname)

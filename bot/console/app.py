@@ -1,0 +1,113 @@
+"""The console as an aiohttp application, and the checks that every request to it passes."""
+
+import hmac
+from functools import partial
+
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from multidict import MultiDict
+
+from bot.console import access, streams
+from bot.console.addresses import is_own_host, origin
+from bot.console.errors import Forbidden, Missing, SignedOut, status_of
+from bot.console.pages import account, blueprints, entrance, operations, people, runs, schedules, spending
+from bot.console.rendering import STATIC, Renderer
+from bot.console.runs import LARGEST_REQUEST
+from bot.console.visit import SCRIPTED, Route, Visit
+from bot.hub import Hub
+from engine.values import Refusal
+
+log = structlog.get_logger()
+
+ROUTES = tuple(
+    route
+    for section in (entrance, runs, blueprints, spending, schedules, people, account, operations)
+    for route in section.ROUTES
+)
+LARGEST_STRANGERS_FORM = 4096
+WRONG_HOST = "Purser does not answer to this host name. If it should, set public_url under [web] in the config."
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Robots-Tag": "noindex",
+}
+
+
+def application(hub: Hub) -> web.Application:
+    @web.middleware
+    async def own_host_only(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not is_own_host(hub.config.web, request.host):
+            return web.Response(status=421, text=WRONG_HOST)
+        return await handler(request)
+
+    console, renderer = web.Application(middlewares=[own_host_only]), Renderer(hub.services)
+    console.router.add_static("/static", STATIC)
+    for route in (*ROUTES, Route("GET", "/{rest:.*}", _no_such_page, "member")):
+        console.router.add_route(route.method, route.path, partial(_serve, hub, renderer, route))
+    console.on_response_prepare.append(add_safety_headers)
+    streams.close_on_shutdown(console)
+    return console
+
+
+async def add_safety_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
+    is_static = isinstance(request.match_info.route.resource, web.StaticResource)
+    response.headers["Cache-Control"] = "max-age=86400" if is_static else "no-store"
+
+
+async def _serve(hub: Hub, renderer: Renderer, route: Route, request: web.Request) -> web.StreamResponse:
+    visit = Visit(request, hub, renderer)
+    try:
+        visit.holder = await access.identify(hub, "session", visit.session)
+        if route.who != "anyone":
+            viewer = visit.viewer  # refuses a stranger
+            if route.who == "admin":
+                access.require_admin(viewer)
+        if route.method == "POST":
+            await _read_form(visit, route)
+        return await route.handler(visit)
+    except Refusal as refusal:
+        return await _refused(visit, refusal)
+    except Exception:
+        log.exception("a console request failed", route=route.path)
+        return await _refused(visit, Refusal("Purser ran into an internal error; its log has the details."), 500)
+    finally:
+        for upload in visit.form.values():
+            if isinstance(upload, web.FileField):
+                upload.file.close()
+
+
+async def _read_form(visit: Visit, route: Route) -> None:
+    request, own = visit.request, origin(visit.hub.config.web)
+    if request.headers.get("Origin", own) not in (own, f"http://{request.host}"):
+        raise Forbidden("That form was sent from another site.")
+    largest = LARGEST_STRANGERS_FORM if route.who == "anyone" else LARGEST_REQUEST
+    try:
+        visit.form = MultiDict(await request.clone(client_max_size=largest).post())
+    except web.HTTPRequestEntityTooLarge:
+        raise Refusal(f"That is too large: one request takes at most {LARGEST_REQUEST >> 20} MB.") from None
+    except (ValueError, LookupError, web.HTTPClientError):
+        raise Refusal("That form can't be read.") from None
+    token = visit.form.get("csrf")
+    if route.who != "anyone" and not (
+        isinstance(token, str) and token.isascii() and hmac.compare_digest(token, visit.csrf)
+    ):
+        raise Forbidden("This page is from an earlier sign-in. Load it again.")
+
+
+async def _refused(visit: Visit, refusal: Refusal, status: int | None = None) -> web.Response:
+    status, text = status or status_of(refusal), visit.services.mask(str(refusal))
+    if SCRIPTED in visit.request.headers:
+        return web.Response(status=status, text=text)
+    if isinstance(refusal, SignedOut):
+        return await visit.page("entrance.html", status=status, guest=None, stale=False)
+    return await visit.page("refused.html", status=status, code=status, reason=text)
+
+
+async def _no_such_page(visit: Visit) -> web.Response:
+    raise Missing("There is no such page.")

@@ -1,0 +1,31 @@
+"""Refusals that HTTP tells apart. Any other Refusal is a 400."""
+
+from typing import ClassVar
+
+from engine.values import Refusal
+
+
+class HttpRefusal(Refusal):
+    status: ClassVar[int]
+
+
+class SignedOut(HttpRefusal):
+    status = 401
+
+
+class Forbidden(HttpRefusal):
+    status = 403
+
+
+class Missing(HttpRefusal):
+    """Also for what exists and is someone else's."""
+
+    status = 404
+
+
+class Conflict(HttpRefusal):
+    status = 409
+
+
+def status_of(refusal: Refusal) -> int:
+    return refusal.status if isinstance(refusal, HttpRefusal) else 400

@@ -1,0 +1,59 @@
+"""Charts of what was spent, and its export."""
+
+from datetime import date, timedelta
+
+from aiohttp import web
+from sqlalchemy import Connection
+
+from bot.console import drawing
+from bot.console.spending import Ledger
+from bot.console.visit import Route, Visit
+from engine.budget import ledger
+from engine.budget.limits import Limit
+from engine.values import Refusal
+
+PERIODS = {"7": "7 days", "30": "30 days", "90": "90 days", "month": "This month"}
+LONGEST_DAYS = 366
+
+
+async def show(visit: Visit) -> web.Response:
+    services, (since, until) = visit.services, _period(visit)
+
+    def limits(connection: Connection) -> list[tuple[Limit, ledger.Balance]]:
+        every = services.periods.limits(connection, visit.viewer.person, services.clock())
+        capped = [limit for limit in every if limit.ceiling is not None]
+        return list(zip(capped, ledger.balances(connection, capped), strict=True))
+
+    spent = await visit.read(lambda connection: Ledger.load(connection, visit.viewer, since, until))
+    days = spent.daily(since, until)
+    return await visit.page(
+        "spending.html",
+        spent=spent,
+        days=days,
+        top=drawing.axis_top(max(cost for _, cost in days)),
+        periods=PERIODS,
+        period="" if visit["since"] else visit["period"] or "30",
+        limits=await visit.read(limits),
+        names=await visit.names(),
+    )
+
+
+async def export(visit: Visit) -> web.Response:
+    since, until = _period(visit)
+    spent = await visit.read(lambda connection: Ledger.load(connection, visit.viewer, since, until))
+    # Without the mark, Excel reads the names in the machine's own code page.
+    return visit.attachment(f"spending-{since}-{until}.csv", "text/csv", "\ufeff" + spent.as_csv(await visit.names()))
+
+
+def _period(visit: Visit) -> tuple[date, date]:
+    today, period = visit.services.periods.today(visit.services.clock()), visit["period"] or "30"
+    if period not in PERIODS:
+        raise Refusal(f"The period is one of {', '.join(PERIODS)}.")
+    usual = today.replace(day=1) if period == "month" else today - timedelta(days=int(period) - 1)
+    since, until = visit.day("since") or usual, visit.day("until") or today
+    if not 0 <= (until - since).days < LONGEST_DAYS:
+        raise Refusal("A period ends after it begins, and is at most a year long.")
+    return since, until
+
+
+ROUTES = (Route("GET", "/spending", show, "member"), Route("GET", "/spending/export", export, "member"))
