@@ -29,7 +29,7 @@ async def _serve(given: Path | None) -> None:
                 channels = platforms.build_all(config)
                 load_models(engine)
                 gc.freeze()  # the libraries' objects live for ever, and scanning them would stall every collection
-                async with gateway.running(config, engine, channels, serving=True), web.listening(config.web, channels):
+                async with gateway.running(config, engine, channels, serving=True) as up, web.listening(up.hub):
                     log.info("Purser is serving", channels=", ".join(config.channel_settings), web=config.web.listen)
                     if not await engine.store.read(lambda connection: people.admins(connection, config)):
                         log.warning("Nobody is an admin. `purser users link` makes a one-time link for the first one.")

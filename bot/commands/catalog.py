@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bot.cards.text import lines, paragraphs, quoted
-from bot.commands import conversation, memory, people, runs, schedules, spending
+from bot.commands import console, conversation, memory, people, runs, schedules, spending
 from bot.inbox.request import Effect, Handler, Request
 from channels.markdown import escape
 from engine.values import nearest
@@ -54,6 +54,7 @@ COMMANDS = {
     "memory": Entry(memory.memory, "Show what I remember here", "[export|import]"),
     "forget": Entry(memory.forget, "Erase what I remember here, or one entry", "[WORDS]"),
     "usage": Entry(spending.usage, "What was spent", "[today|week|month]"),
+    "console": Entry(console.link, "A private link to the web console"),
     "users": Entry(people.users, "Admit or remove people, or set their daily cap", admin=True),
     "help": Entry(_help, "This list"),
 }

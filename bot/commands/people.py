@@ -1,11 +1,15 @@
 """An admin's commands about people, and each person's own page."""
 
+from collections.abc import Callable
+from functools import partial
+
 from sqlalchemy import Connection
 
 from bot import people
 from bot.cards import run as cards
 from bot.cards.text import lines, paragraphs, quoted
 from bot.commands.spending import first_day, report
+from bot.console import audit
 from bot.inbox.request import Effect, Request
 from bot.membership import Membership
 from channels.markdown.escaping import code_span
@@ -25,11 +29,11 @@ async def users(request: Request) -> Effect:
         verb, *arguments = request.text.split() or ["list"]
         match verb.lower(), arguments:
             case "admit", [who]:
-                return quoted(membership.admit(who))
+                return quoted(_recorded(request, connection, who, membership.admit(who)))
             case "remove", [who]:
-                return quoted(membership.remove(who))
+                return quoted(_recorded(request, connection, who, membership.remove(who)))
             case "cap", [who, amount]:
-                return quoted(membership.set_daily_cap(who, amount))
+                return quoted(_recorded(request, connection, who, membership.set_daily_cap(who, amount)))
         ways = ", ".join(request.command(f"users {way}") for way in ("admit CODE", "remove PERSON", "cap PERSON USD"))
         if not request.requester.private:
             return f"Use {ways}. The list shows only in a private chat."
@@ -46,12 +50,24 @@ async def users(request: Request) -> Effect:
 
 async def admit_pressed(request: Request, code: str) -> Effect:
     _require_admin(request)
-    return lambda connection: Membership(connection, request.hub.config).admit(people.pairing(connection, code).person)
+    return partial(_settle_pairing, request, code, Membership.admit)
 
 
 async def refuse_pressed(request: Request, code: str) -> Effect:
     _require_admin(request)
-    return lambda connection: Membership(connection, request.hub.config).remove(people.pairing(connection, code).person)
+    return partial(_settle_pairing, request, code, Membership.remove)
+
+
+def _settle_pairing(
+    request: Request, code: str, change: Callable[[Membership, str], str], connection: Connection
+) -> str:
+    who = people.pairing(connection, code).person
+    return _recorded(request, connection, who, change(Membership(connection, request.hub.config), who))
+
+
+def _recorded(request: Request, connection: Connection, who: str, outcome: str) -> str:
+    audit.record(connection, request.requester, "changed a person", who, outcome)
+    return outcome
 
 
 async def home(request: Request) -> Effect:

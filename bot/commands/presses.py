@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from bot.cards import questions as cards
 from bot.commands import people, runs, schedules
+from bot.console import audit
 from bot.inbox import stale
 from bot.inbox.request import Effect, Request
 from bot.outbox import rows as outbox
@@ -30,6 +31,8 @@ async def _answer(request: Request, argument: str) -> Effect:
             text = options[option]
         by = request.requester
         question = questions.decide(connection, question_id, cast(Choice, choice), by, request.services.clock(), text)
+        job_id = questions.find(connection, question_id)[0].job_id
+        audit.record_decision(connection, by, job_id, question, cast(Choice, choice))
         if question.kind == "limit":  # it also shows where no job waits for it
             raised = Answered(question_id=question_id, choice="approve", by=by.label)
             outbox.revise(connection, cards.slot(question_id), cards.settled(question, raised))

@@ -81,7 +81,7 @@ class Purser:
         for channel in () if self.paced else channels:
             channel.rates = lambda address, editing: ()
         self.gateway = await enter(gateway.running(config, self.engine, channels, serving=True, grace_seconds=0))
-        await enter(web.listening(config.web, channels))
+        await enter(web.listening(self.gateway.hub))
         return self
 
     async def stop(self):
