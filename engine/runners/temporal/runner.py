@@ -77,8 +77,10 @@ class TemporalRunner:
             while not task.done():
                 activity.heartbeat()
                 await asyncio.wait([task], timeout=HEARTBEAT_SECONDS)
-        finally:
-            task.cancel()  # Temporal has given the job to another
+        except asyncio.CancelledError:
+            log.warning("Temporal has taken a job from this worker", job=turn.job_id)
+            task.cancel()
+            return handed_back
         if task.cancelled():
             return handed_back
         if error := task.exception():
