@@ -20,6 +20,7 @@ from bot.config.schema import Config
 from bot.hub import Hub
 from bot.inbox import rows as inbox_rows
 from bot.inbox.lanes import Inbox
+from bot.learning import keep_learning
 from bot.outbox import rows as outbox_rows
 from bot.outbox.sender import Sender
 from bot.schedules import rows as schedule_rows
@@ -100,6 +101,7 @@ async def running(
                 raise Refusal(f"{channel.name}: {error}") from None
         if serving:
             await keep_up(Scheduler(hub).run)
+            await keep_up(partial(keep_learning, config, services))
         yield Gateway(hub, inbox, presenter)
 
 

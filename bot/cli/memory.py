@@ -1,10 +1,7 @@
 """`purser memory`. A running gateway sees each change from the next turn on."""
 
-import os
 import re
-import shlex
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bot.cli.common import ConfigOption, transact
+from bot.cli.editor import run_editor
 from bot.cli.groups import group
 from bot.cli.printing import print_table
 from engine.values import Refusal, did_you_mean
@@ -70,7 +68,7 @@ def edit(
     draft = Path(tempfile.mkdtemp(prefix="purser-")) / curated.FILES[target]
     draft.write_text(before and f"{before}\n", encoding="utf-8")
     try:
-        _run_editor(draft)
+        run_editor(draft)
         text = _text_of(draft)
         if curated.tidy(text) != before:
             transact(config, lambda db: curated.write(db, _known(db, owner), target, text, expected=before))
@@ -185,12 +183,3 @@ def _text_of(path: Path) -> str:
             return curated.decoded(path.name, file.read(curated.LARGEST_FILE + 1))
     except OSError as error:
         raise Refusal(f"Can't read {path}: {error.strerror}.") from None
-
-
-def _run_editor(path: Path) -> None:
-    windows = os.name == "nt"
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if windows else "vi")
-    try:
-        subprocess.run(f'{editor} "{path}"' if windows else [*shlex.split(editor), path], check=True)
-    except (OSError, ValueError, subprocess.CalledProcessError):
-        raise Refusal(f"The editor {editor} failed, so nothing was saved. $EDITOR chooses another.") from None

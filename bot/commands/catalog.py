@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bot.cards.text import lines, paragraphs, quoted
-from bot.commands import console, conversation, memory, people, runs, schedules, spending
+from bot.commands import console, conversation, feedback, memory, people, runs, schedules, skills, spending
 from bot.inbox.request import Effect, Handler, Request
 from channels.markdown import escape
 from engine.values import nearest
@@ -45,6 +45,7 @@ COMMANDS = {
     "run": Entry(runs.start, "Start a run", "OBJECTIVE"),
     "stop": Entry(runs.stop, "Stop what is going on here, or one run", "[RUN]"),
     "steer": Entry(runs.steer, "Correct a run while it works", "TEXT"),
+    "revise": Entry(feedback.revise, "Redo a run, reusing what still stands", "[RUN] COMMENT"),
     "status": Entry(runs.status, "What is going on here, or in one run", "[RUN]"),
     "runs": Entry(runs.recent, "Recent runs"),
     "new": Entry(conversation.new, "Start a new conversation"),
@@ -53,6 +54,7 @@ COMMANDS = {
     "timezone": Entry(schedules.timezone, "Show or set your time zone", "[NAME]"),
     "memory": Entry(memory.memory, "Show what I remember here", "[export|import]"),
     "forget": Entry(memory.forget, "Erase what I remember here, or one entry", "[WORDS]"),
+    "skills": Entry(skills.skills, "The skills, and how they do", "[NAME]"),
     "usage": Entry(spending.usage, "What was spent", "[today|week|month]"),
     "console": Entry(console.link, "A private link to the web console"),
     "users": Entry(people.users, "Admit or remove people, or set their daily cap", admin=True),

@@ -6,7 +6,7 @@ from typing import cast
 from sqlalchemy import Connection
 
 from bot.cards import questions as cards
-from bot.commands import people, runs, schedules
+from bot.commands import feedback, people, runs, schedules, skills
 from bot.console import audit
 from bot.inbox import stale
 from bot.inbox.request import Effect, Request
@@ -46,6 +46,11 @@ PRESSES: dict[str, Callable[[Request, str], Awaitable[Effect]]] = {
     "details": runs.details,
     "parts": runs.parts,
     "again": runs.again,
+    "accept": feedback.accept,
+    "revise": feedback.ask_for_comment,
+    "unrevise": feedback.cancel,
+    "discard": feedback.discard,
+    "skill": skills.pressed,
     "schedule": schedules.pressed,
     "held": stale.decide,
     "admit": people.admit_pressed,

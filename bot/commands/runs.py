@@ -1,7 +1,6 @@
 """Starting, stopping, steering and looking at runs."""
 
 import asyncio
-import time
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +10,7 @@ from bot import chats
 from bot.cards import run as cards
 from bot.cards.presenter import card_slot
 from bot.cards.text import counted, lines, paragraphs, quoted
+from bot.commands.starting import start_here
 from bot.inbox import attachments, talk
 from bot.inbox.request import Effect, Request
 from bot.outbox import rows as outbox
@@ -23,7 +23,7 @@ from engine.run.gather import copy_sources
 from engine.run.lifecycle import Order
 from engine.run.listing import Run
 from engine.run.state import RunState
-from engine.values import Refusal, id_for, new_id
+from engine.values import Refusal, id_for
 
 MOST_LISTED = 10
 
@@ -39,7 +39,7 @@ async def start(request: Request) -> Effect:
     run_id = id_for(request.key)
     on_a_card = await request.services.store.read(partial(_card_replied_to, request)) is not None
     sources = await attachments.sources(request, run_id, with_quoted=not on_a_card)
-    return partial(_start, request, Order(request.text, request.requester, run_id, sources=sources))
+    return partial(start_here, request, Order(request.text, request.requester, run_id, sources=sources))
 
 
 async def again(request: Request, run_id: str) -> Effect:
@@ -55,24 +55,9 @@ async def again(request: Request, run_id: str) -> Effect:
 
     def effect(connection: Connection) -> None:
         blueprint = library.named(connection, earlier.start.blueprint_name)
-        _start(request, replace(order, sources=earlier.start.sources, blueprint_id=blueprint.id), connection)
+        start_here(request, replace(order, sources=earlier.start.sources, blueprint_id=blueprint.id), connection)
 
     return effect
-
-
-def _start(request: Request, order: Order, connection: Connection) -> None:
-    address = request.address
-    # A slash command has no message to reply under, so its card opens a thread with a conversation of its own.
-    opens = request.channel.threads_under_messages and address.thread is None and not request.incoming.private
-    conversation_id = new_id() if opens else chats.ensure_conversation(connection, address)
-    blueprint_id = order.blueprint_id or chats.blueprint_id(connection, address)
-    lifecycle.start(
-        connection, request.services, replace(order, conversation_id=conversation_id, blueprint_id=blueprint_id)
-    )
-    card = cards.card(listing.get(connection, order.id), RunState.load(connection, order.id), time.time())
-    outbox.put_once(
-        connection, address, card, card_slot(order.id), job_id=order.id, opens=conversation_id if opens else None
-    )
 
 
 async def stop(request: Request) -> Effect:

@@ -27,7 +27,8 @@ async def test_a_whole_run_with_an_approval(purser, provider, anyone, transport)
     assert (run.state, run.spent) == ("succeeded", provider.bill)
     assert anyone.texts[-2] == "The composed answer"
     assert "1 of 1 node passed" in anyone.texts[-1]
-    assert [label for message in anyone.messages for label in message.buttons] == ["Details", "Run again"]
+    labels = [label for message in anyone.messages for label in message.buttons]
+    assert labels == ["Accept", "Revise", "Discard", "Details", "Run again"]
 
 
 async def test_one_card_is_edited_in_place(purser, provider, anyone):
