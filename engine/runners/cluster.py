@@ -1,5 +1,6 @@
 """What a gateway and a worker both do on joining a cluster."""
 
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -13,12 +14,15 @@ from engine.store.postgres.office import Office
 from engine.store.postgres.store import PostgresStore
 from engine.values import Refusal, new_id
 
+SWITCH_SECONDS = 0.0002
 SHARED_FOLDER = "shared_folder"  # the name of a file that marks it
 
 
 async def join(services: Services) -> None:
     """From now on, the jobs that this process starts are any worker's, and it hears every process's signals."""
     await services.store.write(partial(_require_shared, services.workspaces.data_dir))
+    # The writer's thread holds the whole cluster's lock, and would wait 5 ms for Python's own after each statement.
+    sys.setswitchinterval(SWITCH_SECONDS)
     services.process = CLUSTER
     _postgres(services).shares_signals = True
     await services.store.write(questions.recheck_limits)

@@ -17,6 +17,8 @@ AT_ONCE = 0.0
 _THIS = jobs.c.id == bindparam("job")
 _POSITION = select(jobs.c.last_seq, jobs.c.fence).where(_THIS)
 _UPDATE = update(jobs).where(_THIS)
+_EXTEND = _UPDATE.values(last_seq=jobs.c.last_seq + bindparam("added")).returning(jobs.c.last_seq)
+_EXTEND_IF_HELD = _EXTEND.where(jobs.c.fence == bindparam("held"))
 _INSERT_EVENT = insert(events)
 _EVENTS = (
     select(events.c.seq, events.c.kind, events.c.version, events.c.data)
@@ -63,9 +65,17 @@ def last_seq(connection: Connection, job_id: str, fence: int | None = None) -> i
 
 def append(connection: Connection, job_id: str, new: Sequence[Event], *, fence: int | None = None) -> int:
     """Adds events and returns the last number. Without a fence they come from outside, and wake the job."""
-    before = last_seq(connection, job_id, fence)
     if not new:
-        return before
+        return last_seq(connection, job_id, fence)
+    changes: dict[str, Any] = {"job": job_id, "added": len(new)}
+    if milestones := not all(isinstance(event, Step) for event in new):
+        changes["unpresented"] = True
+    if fence is None:
+        last: int | None = connection.execute(_EXTEND, {**changes, "wake_at": AT_ONCE}).scalar_one()
+    else:
+        last = connection.scalar(_EXTEND_IF_HELD, {**changes, "held": fence})
+    if last is None:
+        raise Fenced(job_id)
     rows = [
         {
             "job_id": job_id,
@@ -75,18 +85,14 @@ def append(connection: Connection, job_id: str, new: Sequence[Event], *, fence: 
             "milestone": not isinstance(event, Step),
             "data": event.model_dump_json(),
         }
-        for seq, event in enumerate(new, before + 1)
+        for seq, event in enumerate(new, last - len(new) + 1)
     ]
     connection.execute(_INSERT_EVENT, rows)
-    changes: dict[str, Any] = {"last_seq": before + len(new)}
-    if any(row["milestone"] for row in rows):
-        changes["unpresented"] = True
+    if milestones:
         signal(connection, Topic.PRESENT, job_id)
     if fence is None:
-        changes["wake_at"] = AT_ONCE
         signal(connection, Topic.DUE, job_id)
-    change(connection, job_id, **changes)
-    return before + len(new)
+    return last
 
 
 def change(connection: Connection, job_id: str, **values: Any) -> None:
