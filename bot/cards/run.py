@@ -27,7 +27,7 @@ _NODE_SIGNS = {
 def card(run: Run, state: RunState, now: float) -> Outgoing:
     return Outgoing(
         markdown=paragraphs(
-            lines(f"{STATE_SIGNS[run.state]} **{quoted(run.objective, 120)}**", _doing(run, state)),
+            lines(f"{STATE_SIGNS[run.state]} **{quoted(run.objective, 120)}**", _revises(state), _doing(run, state)),
             lines(*(_node_line(node, ended=bool(state.end)) for node in state.nodes.values())),
             lines(
                 f"{bar(run.settled, run.cap)} {dollars(run.settled)} of {dollars(run.cap)}"
@@ -74,7 +74,9 @@ def finish(run: Run, state: RunState, assumed: int) -> Outgoing:
         f"{len(state.verified)} of {counted(len(state.nodes), 'node')} passed" if state.nodes else "",
     ]
     heading = {"succeeded": "Finished", "failed": "Failed", "stopped": "Stopped"}[state.end.state]
+    verdicts = ("Accept", "Revise", "Discard") if state.end.state == "succeeded" else ("Revise", "Discard")
     buttons = [
+        *(Button(label=label, payload=f"{label.lower()}:{run.id}") for label in verdicts),
         Button(label="Details", payload=f"details:{run.id}"),
         Button(label="Run again", payload=f"again:{run.id}"),
     ]
@@ -86,9 +88,17 @@ def finish(run: Run, state: RunState, assumed: int) -> Outgoing:
     return Outgoing(markdown=lines(line, quoted(state.end.reason, 700), offer), buttons=tuple(buttons))
 
 
+def with_feedback(finish_line: Outgoing, choice: str, by: str) -> Outgoing:
+    """The other buttons stay, for a change of mind."""
+    said = {"accept": "accepted it", "revise": "asked for a revision", "discard": "discarded it"}[choice]
+    buttons = tuple(b for b in finish_line.buttons if choice == "revise" or not b.payload.startswith(f"{choice}:"))
+    return Outgoing(markdown=lines(finish_line.markdown, f"{quoted(by, 60)} {said}."), buttons=buttons)
+
+
 def details(run: Run, state: RunState, by_stage: Sequence[Spending]) -> str:
     nodes = [
         f"- {_node_line(node, ended=bool(state.end))}"
+        + _helped_by(node, state)
         + (f". {'Last rejected for' if node.phase == 'verified' else 'Reason'}: {_why(node)}" if node.feedback else "")
         for node in state.nodes.values()
     ]
@@ -114,6 +124,16 @@ def one_line(run: Run) -> str:
     return f"{STATE_SIGNS[run.state]} `{run.id}` {quoted(run.objective, 60)} · {run.state} · {money}"
 
 
+def _revises(state: RunState) -> str | None:
+    revises = state.start.revises
+    return f"Revises `{revises.run_id}`: {quoted(revises.comments[-1], 120)}" if revises else None
+
+
+def _helped_by(node: NodeState, state: RunState) -> str:
+    skill = None if node.node.reuse else state.skills.get(node.node.skill)
+    return f" · skill `{skill.name}` v{skill.version}" if skill else ""
+
+
 def _doing(run: Run, state: RunState) -> str:
     if state.end:
         return {"succeeded": "Finished.", "failed": "Failed.", "stopped": "Stopped."}[state.end.state]
@@ -134,6 +154,8 @@ def _node_line(node: NodeState, *, ended: bool) -> str:
     title, unfinished = quoted(node.node.title, 60), ended and node.phase != "verified"
     if node.lost or unfinished:
         return f"✗ {title} · unverified"
+    if node.node.reuse:
+        return f"✓ {title} · reused"
     return f"{_NODE_SIGNS[node.phase]} {title} · {node.phase}" + (f", try {node.attempt}" if node.attempt > 1 else "")
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from bot import chats
+from bot.commands import feedback
 from bot.inbox import attachments
 from bot.inbox.request import Effect, Request
 from bot.outbox import rows as outbox
@@ -24,6 +25,8 @@ MOST_TYPING_CUES = 40
 async def handle(request: Request) -> Effect:
     services, address = request.services, request.address
     lifecycle.require_short(services, request.text)
+    if request.text and (run_id := await services.store.read(partial(feedback.awaited, request))):
+        return await feedback.start_revision(request, run_id, request.text)
     known, meant_for = await services.store.read(lambda c: (chats.conversation(c, address), _meant_for(request, c)))
     if meant_for:
         return meant_for

@@ -108,4 +108,5 @@ def _record(connection: Connection, run: Run, choice: Choice, by: Requester, com
     connection.execute(delete(feedback).filter_by(run_id=run.id))
     row = {"choice": choice, "person": by.person, "comment": comment, "created_at": time.time()}
     connection.execute(insert(feedback).values(run_id=run.id, **row))
-    candidates.withdraw(connection, run.id)
+    if choice != "accept":
+        candidates.withdraw(connection, run.id)

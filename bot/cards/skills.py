@@ -1,0 +1,118 @@
+"""A skill's figures, and a version as its reviewer sees it. The wording in plain text also serves the command line."""
+
+import unicodedata
+
+from sqlalchemy import Connection
+
+from bot import people
+from bot.cards.text import counted, lines, paragraphs, quoted
+from bot.config.schema import Config
+from bot.outbox import rows as outbox
+from channels.markdown import code_block, escape
+from channels.messages import Button, File, Outgoing
+from engine.money import dollars
+from engine.requester import Requester
+from engine.services import Services
+from engine.skills import library, review
+from engine.skills.effects import Figures
+from engine.skills.library import PENDING, Version
+from engine.skills.reports import Attempt, Evaluation, Reports, Safety
+from engine.skills.review import Dossier
+
+LONGEST_SHOWN_DIFF = 1800  # characters; the whole of a longer one comes as a file
+MOST_FINDINGS = 12
+
+
+def slot(version: Version) -> str:
+    """The start of the slots of every message that offers a decision on it."""
+    return f"skill:{version.job_id}:"
+
+
+def announce(connection: Connection, config: Config, services: Services) -> None:
+    """Shows each version that is in review to each admin, once."""
+    for version in library.search(connection, states=["in_review"]):
+        for admin in people.admins(connection, config):
+            if not outbox.in_slot(connection, own := slot(version) + admin.chat_key):
+                reader = Requester(person=admin.chat_key, admin=True)
+                dossier = review.dossier(connection, reader, version.name, version.number)
+                outbox.put_once(connection, admin, for_review(dossier, services), own)
+
+
+def for_review(dossier: Dossier, services: Services) -> Outgoing:
+    version, diff = dossier.version, services.mask(visible(dossier.diff))
+    shown, files = code_block(diff[:LONGEST_SHOWN_DIFF]), []
+    if len(diff) > LONGEST_SHOWN_DIFF:
+        whole = services.workspaces.store(version.job_id, f"{version.name}.diff.txt", diff.encode())
+        files.append(File(name=whole.name, path=services.workspaces.path(whole)))
+        shown += f"\n\n**That is only its beginning.** The whole change is in {escape(whole.name)}."
+    choices = []
+    if version.state in PENDING:
+        choices = ["Edit", "Reject"] if dossier.reports.obstacle else ["Publish", "Edit", "Reject"]
+    findings = report_lines(dossier.reports, MOST_FINDINGS)
+    return Outgoing(
+        markdown=paragraphs(f"📘 **{escape(heading(dossier))}**", shown, escape(services.mask("\n".join(findings)))),
+        buttons=tuple(Button(label=label, payload=f"skill:{label.lower()}:{version.job_id}") for label in choices),
+        files=tuple(files),
+    )
+
+
+def decided(version: Version) -> str:
+    return f"{version.label} is {version.standing}, by {version.decided_by}. {version.note}".strip()
+
+
+def heading(dossier: Dossier) -> str:
+    version = dossier.version
+    origin = "learnt from accepted runs" if version.origin == "learnt" else f"{version.origin} by {version.author}"
+    replaces = f", in place of v{dossier.replaces.number}" if dossier.replaces and version.state in PENDING else ""
+    return f"{version.label}: {version.standing}, {origin}{replaces}"
+
+
+def report_lines(reports: Reports, most_findings: int | None = None) -> list[str]:
+    def title(name: str, report: Safety | Evaluation) -> str:
+        return f"{name} (stale: it judged the text before the edit)" if reports.is_stale(report) else name
+
+    if not (reports.safety and reports.evaluation):
+        return ["Its reports have not been made yet."]
+    safety, evaluation = reports.safety, reports.evaluation
+    findings = sorted(safety.findings, key=lambda finding: not finding.blocks)
+    shown = [f"{title('Safety', safety)}: {'passed' if safety.passed else 'failed, so it can not be published'}"]
+    shown += [
+        f"{'✗' if finding.blocks else '⚠'} {finding.text}{finding.where and f' ({finding.where})'}"
+        for finding in findings[:most_findings]
+    ]
+    if left := findings[len(findings[:most_findings]) :]:
+        shown.append(f"… and {len(left)} more")
+    cases = len(evaluation.replays)
+    shown.append(f"{title('Evaluation', evaluation)}: {counted(cases, 'case')}. {evaluation.note}".strip())
+    if cases:
+        for side, (passed, cost) in (
+            ("With", evaluation.totals("with_draft")),
+            ("Without", evaluation.totals("without")),
+        ):
+            shown.append(f"{side} it: {passed} of {cases} passed, for {dollars(cost)}")
+    return shown + [
+        f"• {replay.title[:60]} (run {replay.run_id}{', a source of it' if replay.learnt_from else ''}): "
+        f"{_outcome(replay.with_draft)} with it, {_outcome(replay.without)} without"
+        for replay in evaluation.replays
+    ]
+
+
+def one_version(version: Version, figures: Figures) -> str:
+    used = counted(figures.uses, "use")
+    if figures.judged:
+        used += (
+            f", {figures.passed_first_time} of {figures.judged} passed first time,"
+            f" {counted(figures.repeats, 'repeat')}, {dollars(figures.mean_cost)} each"
+        )
+    if figures.uses:
+        used += f"; {figures.accepted} accepted, {figures.revised} revised, {figures.discarded} discarded"
+    return lines(f"**{escape(version.label)}** · {version.standing} · {used}", quoted(version.description, 160))
+
+
+def visible(text: str) -> str:
+    """With each character that can't be seen shown as its code."""
+    return "".join(c if c in "\n\t" or unicodedata.category(c)[0] != "C" else f"\\u{ord(c):04x}" for c in text)
+
+
+def _outcome(attempt: Attempt) -> str:
+    return "passed" if attempt.passed else "rejected"

@@ -1,0 +1,220 @@
+"""purser skills. Whoever can run it has the data folder, and so counts as an admin."""
+
+import asyncio
+import json
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bot.cli.common import ConfigOption, transact
+from bot.cli.editor import run_editor
+from bot.cli.learn import one_pass
+from bot.cli.printing import print_table, utf8_stdout
+
+if TYPE_CHECKING:
+    from engine.requester import Requester
+    from engine.skills.library import Version
+
+app = typer.Typer()
+
+Name = Annotated[str, typer.Argument(metavar="NAME")]
+Number = Annotated[int, typer.Argument(metavar="VERSION", help="Its number, as the list shows it.")]
+AnyNumber = Annotated[int | None, typer.Argument(metavar="[VERSION]", help="By default the newest.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print them as JSON.")]
+
+
+@app.callback(invoke_without_command=True)
+def skills(context: typer.Context, config: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """See how skills do, and import, review, publish and roll them back."""
+    from engine.values import Refusal
+
+    if not context.invoked_subcommand:
+        list_(config, as_json)
+    elif config or as_json:
+        raise Refusal(f"Options go after the command's name: purser skills {context.invoked_subcommand} --config FILE")
+
+
+@app.command("list")
+def list_(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """List every version, with what came of its uses."""
+    from engine.money import DOLLAR, dollars
+    from engine.skills import effects
+
+    found = transact(config, lambda connection: effects.figures(connection, _admin()))
+    if as_json:
+        rows = [
+            {"name": v.name, "version": v.number, "state": v.state, "description": v.description}
+            | {key: value for key, value in asdict(f).items() if key != "cost"}
+            | {"cost_usd": f.cost / DOLLAR}
+            for v, f in found
+        ]
+        print(json.dumps(rows, indent=2))
+    elif found:
+        figures = ("Uses", "First time", "Repeats", "Mean cost", "Accepted", "Revised", "Discarded")
+        cells = [
+            (
+                v.label,
+                v.standing,
+                f.uses,
+                f"{f.passed_first_time}/{f.judged}",
+                f.repeats,
+                dollars(f.mean_cost),
+                f.accepted,
+                f.revised,
+                f.discarded,
+            )
+            for v, f in found
+        ]
+        print_table(
+            ("Skill", "State", *figures), [list(map(str, row)) for row in cells], figures=figures, loose="Skill"
+        )
+    else:
+        print("There are no skills yet. Import one, or accept some runs and use purser learn --once.")
+
+
+@app.command()
+def show(name: Name, number: AnyNumber = None, config: ConfigOption = None) -> None:
+    """Show a version's difference from the published one, and its reports."""
+    from bot.cards import skills as cards
+    from engine.skills import review
+
+    dossier = transact(config, lambda connection: review.dossier(connection, _admin(), name, number))
+    parts = (cards.heading(dossier), dossier.diff, "\n".join(cards.report_lines(dossier.reports)))
+    print(cards.visible("\n\n".join(parts)), file=utf8_stdout())
+
+
+@app.command("import")
+def import_(
+    path: Annotated[Path, typer.Argument(help="A folder, a zip or a SKILL.md.")], config: ConfigOption = None
+) -> None:
+    """Add a skill as a draft."""
+    from engine.skills import packages, review
+
+    skill = packages.read_path(path)
+    _drafted(transact(config, lambda connection: review.submit(connection, _admin(), skill)))
+
+
+@app.command()
+def export(
+    name: Name,
+    number: Annotated[int | None, typer.Argument(metavar="[VERSION]", help="By default the published one.")] = None,
+    to: Annotated[Path | None, typer.Option(help="A new folder, or a name that ends in .zip.")] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Write a version in the Agent Skills format."""
+    from engine.skills import library, packages
+    from engine.values import Refusal
+
+    def read(connection: Any) -> Any:
+        version = library.get(connection, _admin(), name, number)
+        live = library.published(connection, version.name) if number is None else None
+        return library.content(connection, live or version)
+
+    skill = transact(config, read)
+    if (to := to or Path(skill.name)).exists():
+        raise Refusal(f"{to} exists already. Name another place with --to.")
+    try:
+        if to.suffix.lower() == ".zip":
+            to.write_bytes(packages.as_zip(skill))
+        else:
+            packages.write_folder(packages.contents(skill), to)
+    except OSError as error:
+        raise Refusal(f"Can't write {to}: {error.strerror}.") from None
+    print(f"Wrote {to}.")
+
+
+@app.command()
+def check(config: ConfigOption = None) -> None:
+    """Make the reports that drafts lack, and learn nothing new."""
+    asyncio.run(one_pass(config, drafting=False))
+
+
+@app.command()
+def edit(
+    name: Name,
+    number: AnyNumber = None,
+    file: Annotated[Path | None, typer.Option(help="The new SKILL.md. Without it, your editor opens.")] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Make a new draft from a version's SKILL.md. It needs new reports."""
+    from engine.skills import library, review
+    from engine.skills.format import SKILL_FILE, decoded
+    from engine.values import Refusal
+
+    old = transact(config, lambda connection: library.get(connection, _admin(), name, number))
+    path = file or Path(tempfile.mkdtemp(prefix="purser-")) / SKILL_FILE
+    if not file:
+        path.write_bytes(old.text.encode())
+        run_editor(path)
+    try:
+        text = decoded(path.read_bytes())
+        _drafted(transact(config, lambda connection: review.edit(connection, _admin(), old.name, old.number, text)))
+    except OSError as error:
+        raise Refusal(f"Can't read {path}: {error.strerror}.") from None
+    except Refusal as refusal:
+        raise Refusal(f"{refusal} Your text is in {path}.") from None
+    if not file:
+        shutil.rmtree(path.parent)
+
+
+@app.command()
+def approve(name: Name, number: Number, config: ConfigOption = None) -> None:
+    """Publish a version that is in review."""
+    from engine.skills import review
+
+    _decide(config, review.approve, name, number)
+
+
+@app.command()
+def reject(
+    name: Name,
+    number: Number,
+    reason: Annotated[str, typer.Option(help="Kept with it.")] = "",
+    config: ConfigOption = None,
+) -> None:
+    """Turn down a draft."""
+    from engine.skills import review
+
+    _decide(config, review.reject, name, number, reason)
+
+
+@app.command()
+def retire(name: Name, config: ConfigOption = None) -> None:
+    """Stop offering a skill to planners."""
+    from engine.skills import review
+
+    _decide(config, review.retire, name)
+
+
+@app.command()
+def rollback(
+    name: Name,
+    number: Annotated[int | None, typer.Argument(metavar="[VERSION]", help="By default the one before.")] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Publish again a version that was published before."""
+    from engine.skills import review
+
+    _decide(config, review.roll_back, name, number)
+
+
+def _admin() -> "Requester":
+    from channels.terminal.channel import login_name
+    from engine.requester import Requester
+
+    return Requester(person=f"terminal:{login_name()}", name=login_name(), admin=True)
+
+
+def _decide(config: Path | None, decision: "Callable[..., Version]", *arguments: object) -> None:
+    from bot.cards.skills import decided, visible
+
+    print(visible(decided(transact(config, lambda connection: decision(connection, _admin(), *arguments)))))
+
+
+def _drafted(version: "Version") -> None:
+    print(f"{version.label} is a draft. It needs new reports: purser skills check makes them.")

@@ -1,0 +1,68 @@
+"""Stored tasks: verified nodes of accepted runs. They are people's own work, so only admins are shown them."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, select
+
+from engine.learning import candidates
+from engine.memory import curated
+from engine.run.state import NodeState, RunState
+from engine.skills.format import Skill
+from engine.skills.matching import likeness
+from engine.store import jobs
+from engine.store.tables import feedback
+
+RUNS_SEARCHED = 200
+LEAST_LIKENESS = 0.2
+
+
+@dataclass(frozen=True)
+class Case:
+    run_id: str
+    state: RunState
+    node: NodeState
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.run_id, self.node.node.id
+
+    @property
+    def gist(self) -> str:
+        node = self.node.node
+        return f"{node.title} {node.task} {node.produces} {node.guidance}"
+
+    @property
+    def usable(self) -> bool:
+        """Work that was paid for with a person's own key is not sent anywhere on the shared one."""
+        return all(stage.charge == "shared" for stage in self.state.blueprint.stages.values())
+
+
+def load(connection: Connection, run_id: str, node: str) -> Case:
+    """With its steps, and without the person's memory."""
+    state = RunState.of(event for _, event in jobs.read(connection, run_id))
+    state.memory = None
+    return Case(run_id, state, state.nodes[node])
+
+
+def may_use(connection: Connection, case: Case) -> bool:
+    start = case.state.start
+    return case.usable and start.at > curated.read(connection, curated.owner_of(start.requester)).forgotten_at
+
+
+def learnt_from(connection: Connection, name: str) -> list[Case]:
+    return [load(connection, c.run_id, c.node) for c in candidates.search(connection, skill=name, state="drafted")]
+
+
+def to_replay(connection: Connection, skill: Skill, sources: list[Case], most: int) -> list[Case]:
+    """Tasks that used the skill, that it was learnt from, or that resemble it. Those new to it come first."""
+    accepted = select(feedback.c.run_id).filter_by(choice="accept").order_by(feedback.c.created_at.desc())
+    about, seen = f"{skill.name} {skill.description}", {case.key for case in sources}
+    ranked = []
+    for run_id in connection.scalars(accepted.limit(RUNS_SEARCHED)).all():
+        state = RunState.load(connection, run_id)
+        for case in (Case(run_id, state, node) for node in state.verified if node.attempt):
+            fit = 1 if case.node.node.skill == skill.name or case.key in seen else likeness(about, case.gist)
+            if fit >= LEAST_LIKENESS and may_use(connection, case):
+                ranked.append(((case.key in seen, -fit), case))
+    ranked.sort(key=lambda entry: entry[0])
+    return [load(connection, *case.key) for _, case in ranked[:most]]

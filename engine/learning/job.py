@@ -1,0 +1,117 @@
+"""The job that pays for one draft and its reports. It has a journal, so after a crash it goes on where it was."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import Self
+
+from sqlalchemy import Connection
+
+from engine.agent.loop import Agent
+from engine.agent.outcomes import Blocked, Done, Failed, Offline
+from engine.agent.session import Assignment, Session
+from engine.agent.state import JobState
+from engine.agent.structured import Expectation
+from engine.blueprints.settings import Policy, Stage
+from engine.budget import ledger
+from engine.budget.limits import Limit
+from engine.budget.purse import Purpose, Purse
+from engine.events import Event, Prompted
+from engine.money import micro
+from engine.prompts import instructions
+from engine.questions import limit_name, no_room
+from engine.requester import Requester
+from engine.services import Services
+from engine.store import jobs
+from engine.store.journal import Journal
+
+LEARNER = Requester(person="purser:learning", name="Learning")  # not an admin, so it can decide nothing
+PURPOSE = Purpose("learn")
+MOST_STEPS = 6  # for a draft or a verdict
+
+
+class Halted(Exception):
+    """No learning can go on for now."""
+
+
+class Postponed(Exception):
+    """This draft can't go on for now, though others may."""
+
+
+class CapReached(Postponed):
+    pass
+
+
+@dataclass(frozen=True)
+class _Purse(Purse):
+    monthly_cap: int = 0
+    tally: Limit | None = None
+
+    def limits(self, connection: Connection) -> list[Limit]:
+        *periods, own = super().limits(connection)
+        month = next(limit for limit in periods if limit.scope == "total_monthly")
+        account = month.account.replace("total", "learning")
+        monthly = Limit(scope="learning_monthly", account=account, ceiling=self.monthly_cap, ends_at=month.ends_at)
+        return [*periods, monthly, own, *filter(None, [self.tally])]
+
+
+class LearningJob:
+    def __init__(self, services: Services, journal: Journal[JobState], closing: AsyncExitStack) -> None:
+        settings, self.id = services.settings.learning, journal.claim.id
+        cap = Limit(scope="learning", account=f"learning:{self.id}", ceiling=micro(settings.cap_usd))
+        self.services, self.journal = services, journal
+        # Nobody is there to ask, and no tool here can change anything.
+        self.session = services.session(journal, LEARNER, Policy(confirm="never"), lambda: cap, closing)
+        self._purse = _Purse(**vars(self.session.meter.purse), monthly_cap=micro(settings.monthly_usd))
+
+    @classmethod
+    @asynccontextmanager
+    async def taken(cls, services: Services, job_id: str) -> AsyncIterator[Self]:
+        """Whoever had the job before, dead or alive, is fenced out, and their open calls count in full."""
+
+        def take(connection: Connection) -> tuple[jobs.Claim, list[tuple[int, Event]]]:
+            jobs.create(connection, job_id, "learning", None)
+            claim = jobs.claim(connection, jobs.find(connection, job_id), services.process)
+            ledger.settle_job(connection, job_id)
+            past = jobs.read(connection, job_id)
+            jobs.rest(connection, claim, len(past), None)  # never due, so no runner takes it; the fence stays good
+            return claim, past
+
+        claim, past = await services.store.write(take)
+        async with AsyncExitStack() as closing:
+            yield cls(services, Journal(services.store, claim, JobState(), past), closing)
+
+    async def ask(self, thread: str, prompt: str, text: str, expects: Expectation) -> Done | Failed:
+        """Puts a question to the learning model."""
+        settings = self.services.settings.learning
+        stage = Stage(model=settings.model, max_tokens=settings.max_tokens, max_iterations=MOST_STEPS)
+        assignment = Assignment(thread, PURPOSE, stage, self.services.catalog[stage.model], expects=expects)
+        system = f"{instructions(prompt)}\n\n{instructions('data')}"
+        outcome = await self.work(assignment, Prompted(thread=thread, system=system, text=text))
+        if isinstance(outcome, Failed) and outcome.cause == "provider":
+            raise Postponed(outcome.reason)
+        return outcome
+
+    async def work(self, assignment: Assignment, task: Prompted, tally: str | None = None) -> Done | Failed:
+        """What is spent also counts under the name `tally`. Raises Halted or CapReached."""
+        if not self.journal.state.threads[assignment.thread].task:
+            await self.journal.append(task)
+        purse = replace(self._purse, tally=self._tally(tally) if tally else None)
+        session: Session = replace(self.session, meter=replace(self.session.meter, purse=purse))
+        match outcome := await Agent(session, assignment).run():
+            case Blocked(reached) if reached.limit.scope == "learning":
+                raise CapReached(f"It reached cap_usd under [learning]: {no_room(reached)}.")
+            case Blocked(reached):
+                name = limit_name(reached.limit.scope).replace("learning_monthly", "monthly learning")
+                raise Halted(f"The {name} limit is reached: {no_room(reached)}.")
+            case Offline(reason):
+                raise Halted(reason)
+        assert isinstance(outcome, Done | Failed)
+        return outcome
+
+    async def spent(self, tally: str) -> int:
+        [balance] = await self.services.store.read(lambda connection: ledger.balances(connection, [self._tally(tally)]))
+        return balance.settled
+
+    def _tally(self, name: str) -> Limit:
+        return Limit(scope="learning", account=f"learning:{self.id}:{name}", ceiling=None)

@@ -1,0 +1,150 @@
+"""One pass of learning: reports for the drafts that lack them, then drafts and reports from the candidates."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from sqlalchemy import Connection
+
+from engine.events import Event
+from engine.learning import candidates, cases, drafting, replay, safety
+from engine.learning.candidates import Candidate
+from engine.learning.cases import Case
+from engine.learning.job import LEARNER, Halted, LearningJob, Postponed
+from engine.run.state import RunState
+from engine.services import Services
+from engine.skills import library, reports
+from engine.skills.format import Skill
+from engine.skills.library import PENDING, Version
+from engine.skills.matching import likeness
+from engine.skills.reports import Evaluation
+from engine.store.jobs import Fenced
+from engine.values import id_for
+
+SAME_KIND = 0.45  # the likeness at which two tasks go into one draft
+MOST_SHOWN = 5  # of those, to the model that writes it
+
+
+@dataclass
+class Learnt:
+    for_review: list[Version] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)  # why a candidate gave no draft
+    problems: list[str] = field(default_factory=list)  # why work is left for another pass
+
+
+async def learn(services: Services, *, drafting: bool = True) -> Learnt:
+    """Without `drafting` it only makes reports. Raises Refusal if the learning model is not configured."""
+    learner = _Learner(services)
+    try:
+        await learner.report_on_drafts()
+        if drafting:
+            await learner.draft_from_candidates()
+    except* Halted as halted:
+        learner.learnt.problems.append(str(halted.exceptions[0]))
+    except* Fenced:
+        learner.learnt.problems.append("Another process has taken over the learning.")
+    return learner.learnt
+
+
+class _Learner:
+    def __init__(self, services: Services) -> None:
+        self._services, self._store, self.learnt = services, services.store, Learnt()
+
+    async def report_on_drafts(self) -> None:
+        for version in await self._store.read(partial(library.search, states=["draft"])):
+            await self._in_job(version.job_id, version.label, partial(self._report, version))
+
+    async def draft_from_candidates(self) -> None:
+        for group in await self._store.read(_groups):
+            first = group[0]
+            # The same id at every try, so that all the tries share one cap and nothing is paid for twice.
+            job_id = id_for(f"learn {first.run_id} {first.node}")
+            await self._in_job(job_id, f"Run {first.run_id}", partial(self._draft, group))
+
+    async def _in_job(self, job_id: str, subject: str, work: Callable[[LearningJob], Awaitable[None]]) -> None:
+        async with LearningJob.taken(self._services, job_id) as job:
+            try:
+                await work(job)
+            except Postponed as reason:
+                self.learnt.problems.append(f"{subject}: {reason}")
+
+    async def _draft(self, group: Sequence[Candidate], job: LearningJob) -> None:
+        first = group[0]
+
+        def material(connection: Connection) -> tuple[list[Case], Skill | None, dict[str, str]] | None:
+            # A skill that already has a draft waits for the decision on that.
+            if not _still_new(connection, group) or (first.skill and library.search(connection, first.skill, PENDING)):
+                return None
+            found = [cases.load(connection, member.run_id, member.node) for member in group[-MOST_SHOWN:]]
+            live = library.published(connection, first.skill) if first.skill else None
+            usable = [case for case in found if cases.may_use(connection, case) and _was_bound_to(case, live)]
+            known = library.descriptions(connection, (*PENDING, "published", "retired", "rejected"))
+            return usable, library.content(connection, live) if live else None, known
+
+        if not (read := await self._store.read(material)):
+            return
+        skill = await drafting.draft(job, *read) if read[0] else "it is out of date, or may not be used"
+
+        def keep(connection: Connection) -> Version | None:
+            if not _still_new(connection, group):  # an Accept was taken back meanwhile
+                candidates.close(connection, [first], None)
+                return None
+            candidates.close(connection, group, skill.name if isinstance(skill, Skill) else None)
+            if isinstance(skill, Skill):
+                return library.add_draft(connection, skill, "learnt", LEARNER.label, job.id)
+            return None
+
+        if version := await self._store.write(keep):
+            await self._report(version, job)
+        elif isinstance(skill, str):
+            self.learnt.dropped.append(f"Run {first.run_id} gave no draft: {skill}.")
+
+    async def _report(self, version: Version, job: LearningJob) -> None:
+        read, name = self._store.read, version.name
+        if version not in await read(partial(library.search, name=name)):  # decided since this pass began
+            return
+        skill = await read(partial(library.content, version=version))
+        live = await read(partial(library.published, name=name))
+        old = (await read(partial(library.content, version=live)), live.number) if live else None
+        sources = await read(partial(cases.learnt_from, name=name))
+
+        judged = await safety.report(job, skill, sources, old[0] if old else None, learnt=version.origin == "learnt")
+        evaluation = Evaluation(digest=skill.digest, note="A draft that fails its safety report is not replayed.")
+        if judged.passed:
+            most = self._services.settings.learning.cases
+            tasks = await read(lambda connection: cases.to_replay(connection, skill, sources, most))
+            evaluation = await replay.report(job, (skill, version.number), old, tasks, {c.key for c in sources})
+
+        def record(connection: Connection) -> list[Event]:
+            reports.record(connection, version, judged)
+            reports.record(connection, version, evaluation)
+            return []
+
+        await job.journal.commit(record)
+        in_review = await read(partial(library.search, name=name, states=["in_review"]))
+        self.learnt.for_review += [found for found in in_review if found.number == version.number]
+
+
+def _groups(connection: Connection) -> list[list[Candidate]]:
+    """New candidates, with those of one kind together."""
+    groups: list[tuple[str, list[Candidate]]] = []
+    for candidate in candidates.search(connection, state="new"):
+        state = RunState.load(connection, candidate.run_id)
+        gist = Case(candidate.run_id, state, state.nodes[candidate.node]).gist
+        for first_gist, members in groups:
+            if members[0].skill == candidate.skill and (candidate.skill or likeness(first_gist, gist) >= SAME_KIND):
+                members.append(candidate)
+                break
+        else:
+            groups.append((gist, [candidate]))
+    return [members for _, members in groups]
+
+
+def _still_new(connection: Connection, group: Sequence[Candidate]) -> bool:
+    return set(group) <= set(candidates.search(connection, state="new"))
+
+
+def _was_bound_to(case: Case, live: Version | None) -> bool:
+    """Rejections say nothing about a version other than the one that was used."""
+    bound = case.state.skills.get(case.node.node.skill)
+    return (bound.version if bound else None) == (live.number if live else None)
