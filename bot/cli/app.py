@@ -1,18 +1,79 @@
 """The `purser` command."""
 
 import sys
+from typing import Annotated
 
 import typer
 
-from bot.cli import runs, serve
+from bot.cli import (
+    blueprints,
+    demo,
+    doctor,
+    init,
+    keys,
+    learn,
+    memory,
+    runs,
+    schedules,
+    serve,
+    skills,
+    terminal,
+    usage,
+    users,
+    worker,
+)
+from bot.cli.common import ConfigOption
 from engine.values import Refusal
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-app.command()(serve.serve)
-app.command()(runs.runs)
+
+for command in (init.init, doctor.doctor, init.manifest, demo.demo):
+    app.command(rich_help_panel="Set up")(command)
+for command in (serve.serve, worker.worker, terminal.chat, terminal.run, terminal.resume):
+    app.command(rich_help_panel="Work")(command)
+for command in (runs.runs, runs.show, runs.stop, usage.usage):
+    app.command(rich_help_panel="Runs")(command)
+for name, group in (("blueprint", blueprints), ("users", users), ("keys", keys), ("schedules", schedules)):
+    app.add_typer(group.app, name=name, rich_help_panel="Manage")
+app.add_typer(memory.app, name="memory", rich_help_panel="Manage")
+app.add_typer(skills.app, name="skills", rich_help_panel="Manage")
+app.command(rich_help_panel="Manage")(learn.learn)
+app.add_typer(blueprints.app, name="blueprints", hidden=True)
+
+
+@app.callback(invoke_without_command=True)
+def purser(
+    context: typer.Context,
+    config: ConfigOption = None,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Budgeted, verified agent work in Telegram, Slack and the terminal.
+
+    With no command it serves, or helps to set up if there is no config yet.
+    """
+    from bot.config import file
+
+    if version:
+        from importlib.metadata import version as installed
+
+        print(f"purser {installed('purser-gateway')}")
+        raise typer.Exit
+    if context.invoked_subcommand:
+        if config:
+            raise Refusal(f"--config goes after the command's name: purser {context.invoked_subcommand} --config FILE")
+    elif config or file.usual_path().exists():
+        serve.serve(config)
+    elif sys.stdin.isatty() and typer.confirm("There is no config yet. Set Purser up now? (No shows a demo.)", True):
+        init.init(None)
+    else:
+        demo.demo()
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # A console or a pipe on Windows may not be able to show every character of an answer.
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
     try:
         app()
     except Refusal as refusal:
