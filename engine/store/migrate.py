@@ -1,5 +1,8 @@
 """Brings a database up to this release's tables."""
 
+import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect, text
@@ -19,6 +22,8 @@ def migrate(connection: Connection) -> None:
         return
     if current and current not in known:
         raise Refusal("This database was written by a newer Purser. Upgrade Purser to open it.")
+    if current and connection.dialect.name == "sqlite" and (file := connection.engine.url.database):
+        _keep_copy(Path(file), current)
 
     from alembic import command
     from alembic.config import Config
@@ -26,3 +31,22 @@ def migrate(connection: Connection) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, "head")
+
+
+def snapshot(database: Path, to: Path) -> None:
+    """Copies a SQLite database as it stands at one moment, into one private file. Others may go on writing."""
+    os.close(os.open(to, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
+    with closing(sqlite3.connect(database)) as source, closing(sqlite3.connect(to)) as copy:
+        source.backup(copy)
+        copy.execute("PRAGMA journal_mode = DELETE")
+
+
+def _keep_copy(database: Path, revision: str) -> None:
+    kept = database.with_name(f"{database.name}.schema-{revision}")
+    draft = kept.with_name(f"{kept.name}.new")
+    try:
+        snapshot(database, draft)
+        draft.replace(kept)
+    except (OSError, sqlite3.Error) as error:
+        draft.unlink(missing_ok=True)
+        raise Refusal(f"Can't back up the database before upgrading it, so it is unchanged: {error}.") from None

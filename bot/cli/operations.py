@@ -1,0 +1,137 @@
+"""Commands about the data as a whole, and about one person's."""
+
+import asyncio
+import sys
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.cli.common import ConfigOption, load_config
+
+Who = Annotated[str, typer.Argument(metavar="PERSON", help="An id such as telegram:123.")]
+
+
+def backup(
+    to: Annotated[
+        Path, typer.Argument(metavar="[FILE]", help="A new file, or a folder for one. By default this folder.")
+    ] = Path(),
+    config: ConfigOption = None,
+) -> None:
+    """Write the database, the key file and all jobs' files into one archive. Purser may be running."""
+    from bot.operations.backup import back_up
+
+    if (to := to.expanduser()).is_dir():
+        to /= f"purser-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.zip"
+    _report(to, asyncio.run(back_up(*_where(config), to)))
+
+
+def restore(
+    archive: Annotated[Path, typer.Argument(metavar="FILE", help="What `purser backup` wrote.")],
+    config: ConfigOption = None,
+) -> None:
+    """Put a backup into an empty data folder and database."""
+    from bot.operations.backup import restore as put_back
+
+    data_dir, database_url = _where(config)
+    made_at = datetime.fromtimestamp(asyncio.run(put_back(archive.expanduser(), data_dir, database_url)).made_at, UTC)
+    print(f"Restored the backup of {made_at:%Y-%m-%d %H:%M} UTC into {data_dir}.")
+    print("What was spent after that is in no limit, and work that was unfinished then goes on when Purser starts.")
+
+
+def migrate_db(config: ConfigOption = None) -> None:
+    """Copy the SQLite database into the empty Postgres database that database_url names."""
+    from bot.operations import moving
+    from engine.money import dollars
+    from engine.values import Refusal
+
+    data_dir, database_url = _where(config)
+    if not database_url:
+        raise Refusal("Set database_url in the config first, to the Postgres database that the data should move to.")
+    tally = asyncio.run(moving.to_postgres(data_dir, database_url))
+    print(f"Copied {sum(tally.rows.values()):,} rows. Every table's count agrees, as do the ledger's totals.")
+    print(f"Spent so far: {dollars(tally.spent)}. {data_dir / moving.DATABASE} is kept, but no longer used.")
+
+
+def prune(config: ConfigOption = None) -> None:
+    """Apply the retention settings now, and give the freed space back if Purser is not running."""
+    from bot.operations import moving, retention
+    from engine.store.opening import open_store
+
+    settings = load_config(config)
+
+    async def sweep() -> retention.Removed:
+        async with open_store(settings.data_dir, settings.database_url) as store:
+            return await retention.sweep(store, settings.data_dir, settings.retention, time.time())
+
+    removed = asyncio.run(sweep())
+    if settings.retention.file_days:
+        print(f"Journals removed: {removed.journals:,}. Folders removed: {removed.folders:,}.")
+    else:
+        print("Nothing was removed: the config has no [retention].")
+    if not settings.database_url:
+        print("The database is compacted." if moving.compact(settings.data_dir) else _NOT_COMPACTED)
+
+
+def export(
+    who: Who, to: Annotated[Path, typer.Argument(metavar="FILE", help="A new ZIP file.")], config: ConfigOption = None
+) -> None:
+    """Write all that is held about someone into an archive."""
+    from bot.operations.export import export as write
+    from engine.store.opening import open_store
+
+    data_dir, database_url = _where(config)
+    path = to.expanduser()
+
+    async def run() -> list[str]:
+        async with open_store(data_dir, database_url) as store:
+            return await write(store, data_dir, who.strip(), path)
+
+    _report(path, asyncio.run(run()))
+
+
+def erase(
+    who: Who, yes: Annotated[bool, typer.Option("--yes", help="Don't ask.")] = False, config: ConfigOption = None
+) -> None:
+    """Erase all that is held about someone. Their spending stays in the totals, without their name."""
+    from bot.operations import erasure, holdings, moving
+    from engine.store.opening import open_store
+
+    data_dir, database_url = _where(config)
+
+    async def run(*, for_real: bool) -> str:
+        async with open_store(data_dir, database_url) as store:
+            if for_real:
+                held = await erasure.erase(store, data_dir, who.strip())
+            else:
+                held = await store.read(lambda connection: holdings.find(connection, who.strip()))
+        return f"runs: {len(held.runs)}, conversations: {len(held.own)}, groups' histories: {len(held.shared)}"
+
+    if not yes:
+        typer.confirm(f"Erase {who} for good ({asyncio.run(run(for_real=False))})?", abort=True)
+    print(f"Erased {who} ({asyncio.run(run(for_real=True))}).")
+    if not database_url and not moving.compact(data_dir):
+        print(_NOT_COMPACTED)
+    print("Backups, logs, the chat platform and a Memory Gateway keep their own copies.")
+    for copy in sorted(data_dir.glob(f"{moving.DATABASE}{'' if database_url else '.schema-*'}")):
+        print(f"So does this older database: {copy}")
+
+
+_NOT_COMPACTED = "Deleted text may linger in the database's free pages, until `purser prune` with Purser stopped."
+
+
+def _where(given: Path | None) -> tuple[Path, str | None]:
+    """It needs none of the config's other secrets, which cron won't have."""
+    from bot.config import file
+
+    path = file.find(given)
+    data = file.read(path) if path else {}
+    return file.data_dir(path, data), file.database_url(data)
+
+
+def _report(archive: Path, left_out: list[str]) -> None:
+    for name in left_out:
+        print(f"Left out, since it is not a plain readable file: {name!r}", file=sys.stderr)
+    print(archive.absolute())

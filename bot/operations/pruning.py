@@ -1,0 +1,78 @@
+"""Removes a finished job's journal and files. Its money stays in the ledger, and a run stays in the lists."""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, delete, insert
+
+from engine.conversation.state import ConversationState
+from engine.events import Checkpoint, Event, Pruned, Step, TurnEnded
+from engine.requester import Requester
+from engine.run.state import RunState
+from engine.store import jobs
+from engine.store.tables import candidates, events, questions
+
+ERASED = "(erased)"
+
+
+def to_outline(connection: Connection, job: Any, alias: str | None = None) -> None:
+    """Leaves a journal that every reader can fold. With `alias`, it no longer says who asked, or for what."""
+    outline = [*_outline(connection, job, alias), Pruned()]
+    connection.execute(delete(events).where(events.c.job_id == job.id))
+    connection.execute(delete(questions).where(questions.c.job_id == job.id))
+    connection.execute(delete(candidates).where(candidates.c.run_id == job.id))
+    # Not `jobs.append`, which would have the outline presented as news.
+    rows = [
+        {
+            "job_id": job.id,
+            "seq": seq,
+            "kind": type(event).__name__,
+            "version": event.VERSION,
+            "milestone": not isinstance(event, Step),
+            "data": event.model_dump_json(),
+        }
+        for seq, event in enumerate(outline, job.last_seq + 1)
+    ]
+    connection.execute(insert(events), rows)
+    last = job.last_seq + len(outline)
+    jobs.change(connection, job.id, last_seq=last, presented_seq=last, unpresented=None, wake_at=None)
+    jobs.revoke(connection, job.id)
+
+
+def _outline(connection: Connection, job: Any, alias: str | None) -> list[Event]:
+    if job.kind == "run":
+        run = RunState.load(connection, job.id)
+        assert run.end
+        start, end = run.start.model_copy(update={"sources": (), "revises": None}), run.end
+        if alias:
+            start = start.model_copy(update={"objective": ERASED, "requester": Requester(person=alias)})
+            end = end.model_copy(update={"reason": ""})
+        return [start, end]
+    if job.kind == "conversation":
+        # A turn's number names its account and its reply, so none may come twice.
+        past = [event for _, event in jobs.read(connection, job.id, job.base_seq, milestones=True)]
+        blank = ConversationState()
+        blank.turns = max(
+            [e.turn for e in past if isinstance(e, TurnEnded)] + [e.turns for e in past if isinstance(e, Checkpoint)],
+            default=0,
+        )
+        return [blank.checkpoint()]
+    return []
+
+
+def remove_folder(folder: Path) -> None:
+    """Raises OSError."""
+    with suppress(FileNotFoundError):
+        try:
+            shutil.rmtree(folder)
+        except PermissionError:  # a command may have made parts of it read-only
+            folder.chmod(stat.S_IRWXU)
+            for parent, folders, files in os.walk(folder):
+                for path in (Path(parent, name) for name in (*folders, *(files if os.name == "nt" else ()))):
+                    if not path.is_symlink():
+                        path.chmod(stat.S_IRWXU)
+            shutil.rmtree(folder)
