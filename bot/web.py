@@ -8,9 +8,13 @@ from aiohttp import web
 
 from bot.api import app as api
 from bot.api.operation import PREFIX as API
+from bot.config.errors import validated
+from bot.config.schema import Config, WebSettings
 from bot.console import app as console
 from bot.console.addresses import PREFIX as CONSOLE
 from bot.hub import Hub
+from bot.operations.monitoring import monitoring
+from engine.services import Services
 from engine.values import Refusal
 
 log = structlog.get_logger()
@@ -23,15 +27,29 @@ async def listening(hub: Hub) -> AsyncIterator[None]:
     async def home(_: web.Request) -> web.Response:
         raise web.HTTPFound(f"{CONSOLE}/")
 
-    async def health(_: web.Request) -> web.Response:
-        problems = {channel.name: problem for channel in channels if (problem := channel.problem())}
-        return web.json_response({"ok": not problems, "problems": problems}, status=503 if problems else 200)
-
     routes = [route for channel in channels for route in channel.routes()]
     application = web.Application()
-    application.add_routes([web.get("/", home), web.get("/healthz", health), *routes])
+    application.add_routes([web.get("/", home), *routes])
     application.add_subapp(CONSOLE, console.application(hub))
     application.add_subapp(API, api.application(hub))
+    async with monitoring(hub.config, hub.services, list(channels), hub.sender) as watching:
+        application.add_routes(watching)
+        async with serving(application, settings, required=bool(routes) or "listen" in settings.model_fields_set):
+            yield
+
+
+@asynccontextmanager
+async def watching_worker(config: Config, services: Services, listen: str) -> AsyncIterator[None]:
+    """A worker has no pages of its own, and the gateway's public address doesn't lead to it."""
+    settings, application = validated(WebSettings, {"listen": listen}), web.Application()
+    async with monitoring(config.model_copy(update={"web": settings}), services) as watching:
+        application.add_routes(watching)
+        async with serving(application, settings, required=True):
+            yield
+
+
+@asynccontextmanager
+async def serving(application: web.Application, settings: WebSettings, *, required: bool) -> AsyncIterator[None]:
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
@@ -39,7 +57,7 @@ async def listening(hub: Hub) -> AsyncIterator[None]:
             await web.TCPSite(runner, *settings.host_and_port).start()
         except OSError as error:
             problem = f"web.listen: can't listen on {settings.listen} ({error.strerror})."
-            if routes or "listen" in settings.model_fields_set:
+            if required:
                 raise Refusal(problem) from None
             log.warning(f"{problem} No channel needs it, so only the console, the API and /healthz are missing.")
         yield

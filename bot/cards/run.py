@@ -114,7 +114,7 @@ def details(run: Run, state: RunState, by_stage: Sequence[Spending]) -> str:
             f" on the blueprint {quoted(run.blueprint)} (revision {run.revision}).",
             quoted(state.end.reason, 700) if state.end else None,
         ),
-        lines(*nodes),
+        "Its journal and files have been removed." if state.pruned else lines(*nodes),
         lines(f"**Spent {dollars(run.spent)} of {dollars(run.cap)}**", *stages),
     )
 

@@ -13,9 +13,11 @@ from bot.cli import (
     keys,
     learn,
     memory,
+    operations,
     runs,
     schedules,
     serve,
+    service,
     skills,
     terminal,
     usage,
@@ -38,6 +40,9 @@ for name, group in (("blueprint", blueprints), ("users", users), ("keys", keys),
 app.add_typer(memory.app, name="memory", rich_help_panel="Manage")
 app.add_typer(skills.app, name="skills", rich_help_panel="Manage")
 app.command(rich_help_panel="Manage")(learn.learn)
+for command in (operations.backup, operations.restore, operations.migrate_db, operations.prune):
+    app.command(rich_help_panel="Operate")(command)
+app.add_typer(service.app, name="service", rich_help_panel="Operate")
 app.add_typer(blueprints.app, name="blueprints", hidden=True)
 
 

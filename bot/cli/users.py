@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from bot.cli import operations
 from bot.cli.common import ConfigOption, load_config, transact
 from bot.cli.groups import group
 from bot.cli.printing import print_table
@@ -40,6 +41,8 @@ def list_users(config: ConfigOption = None) -> None:
 
 app = group("List people, let them in, remove them or set their daily cap.", list_users)
 app.command("list")(list_users)
+app.command()(operations.export)
+app.command()(operations.erase)
 
 
 @app.command()

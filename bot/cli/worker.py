@@ -2,22 +2,30 @@
 
 import asyncio
 import gc
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from bot.cli.common import ConfigOption, load_config, load_models, on_signals, open_engine
 
 
-def worker(config: ConfigOption = None) -> None:
+def worker(
+    config: ConfigOption = None,
+    listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics here.")
+    ] = None,
+) -> None:
     """Do runs and chat turns for a cluster."""
     with suppress(asyncio.CancelledError):
-        asyncio.run(_work(config))
+        asyncio.run(_work(config, listen))
 
 
-async def _work(given: Path | None) -> None:
+async def _work(given: Path | None, listen: str | None) -> None:
     import structlog
 
-    from bot import gateway
+    from bot import gateway, web
     from engine.engine import GRACE_SECONDS
     from engine.store.opening import require_cluster_extra
     from engine.values import Refusal
@@ -42,6 +50,7 @@ async def _work(given: Path | None) -> None:
         async with (
             open_engine(given, config, log_level="info") as engine,
             gateway.equipped(engine.services, serving=True),
+            web.watching_worker(config, engine.services, listen) if listen else nullcontext(),
         ):
             await cluster.join(engine.services)
             load_models(engine)

@@ -47,11 +47,16 @@ async def again(request: Request, run_id: str) -> Effect:
     services = request.services
     run_id = (await services.store.read(partial(_visible, request, run_id))).id
     earlier = await services.store.read(lambda connection: RunState.load(connection, run_id))
+    if earlier.pruned:
+        raise Refusal("That run's journal has been removed. Start a new run.")
     order = Order(earlier.start.objective, request.requester, id_for(f"again {run_id} {request.requester.person}"))
     if await services.store.read(partial(listing.search, id=order.id)):
         raise Refusal(f"You have run this again already, as {order.id}.")
     folders = services.workspaces.of(run_id), services.workspaces.of(order.id)
-    await asyncio.to_thread(copy_sources, earlier.start.sources, *folders)
+    try:
+        await asyncio.to_thread(copy_sources, earlier.start.sources, *folders)
+    except FileNotFoundError:
+        raise Refusal("That run's files are gone. Start a new run with them.") from None
 
     def effect(connection: Connection) -> None:
         blueprint = library.named(connection, earlier.start.blueprint_name)

@@ -51,17 +51,20 @@ async def serving(config: Config) -> AsyncIterator[Finding]:
     host, port = config.web.host_and_port
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}/healthz"
+    token = config.metrics.token
+    headers = {"Authorization": f"Bearer {token.get_secret_value()}"} if token else {}
     try:
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(HEALTH_SECONDS)) as session,
-            session.get(url, allow_redirects=False) as response,
+            session.get(url, headers=headers, allow_redirects=False) as response,
         ):
             problems = dict((await response.json())["problems"])
     except (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError):
         yield Finding("warn", "gateway", f"Serving, but it doesn't answer at {url}. Check listen under [web].")
         return
     for name, problem in problems.items():
-        yield Finding("FAIL", "gateway", f"Messages from {name} are not arriving: {problem}")
+        what = f"Messages from {name} are not arriving" if name in config.channel_settings else f"The {name}"
+        yield Finding("FAIL", "gateway", f"{what}: {problem}")
     if not problems:
         yield Finding("ok", "gateway", "Serving.")
 

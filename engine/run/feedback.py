@@ -47,6 +47,8 @@ def open_to(connection: Connection, run_id: str, by: Requester) -> Run:
         raise Refusal("That run belongs to another chat.")
     if not run.ended_at:
         raise Refusal("That run has not ended yet.")
+    if RunState.load(connection, run.id).pruned:
+        raise Refusal("That run's journal has been removed. Start a new run.")
     return run
 
 

@@ -55,6 +55,7 @@ class RunState(JobState):
         self.corrections: list[str] = []
         self.offline: events.WentOffline | None = None
         self.resumed = False
+        self.pruned = False
         self.end: RunEnded | None = None
 
     @classmethod
@@ -144,6 +145,8 @@ class RunState(JobState):
                 self.offline = event
             case events.Resumed():
                 self.resumed = True
+            case events.Pruned():
+                self.pruned = True
             case RunEnded():
                 self.end = event
 
