@@ -72,6 +72,13 @@ class HomeOpened(Value):
     kind: Literal["home_opened"] = "home_opened"
 
 
+class Moved(Value):
+    """The platform has given this chat a new id. Nobody is asking for anything."""
+
+    kind: Literal["moved"] = "moved"
+    from_chat: str
+
+
 class Attention(StrEnum):
     DIRECT = "direct"  # a private message, a command, a mention, a press or a reply to the bot
     THREAD = "thread"  # meant for the bot only if the bot is already part of this thread
@@ -82,7 +89,7 @@ class Incoming(Value):
     key: str  # the same for every delivery of one thing, and unique within the channel
     address: Address
     sender: Sender
-    content: Annotated[Text | Command | Press | HomeOpened, Field(discriminator="kind")]
+    content: Annotated[Text | Command | Press | HomeOpened | Moved, Field(discriminator="kind")]
     private: bool
     sent_at: float
     attention: Attention = Attention.DIRECT

@@ -7,6 +7,7 @@ from functools import partial
 import structlog
 from sqlalchemy import Connection
 
+from bot import chats
 from bot.commands import catalog, people, presses
 from bot.hub import Hub
 from bot.inbox import door, rows, stale, talk
@@ -14,7 +15,7 @@ from bot.inbox.request import Effect, Request
 from bot.outbox import rows as outbox
 from channels.errors import RateLimited, Unavailable
 from channels.markdown import escape
-from channels.messages import Command, HomeOpened, Incoming, Press, Text, Toast
+from channels.messages import Command, HomeOpened, Incoming, Moved, Press, Text, Toast
 from engine.values import Refusal
 
 log = structlog.get_logger()
@@ -36,6 +37,9 @@ async def dispatch(hub: Hub, incoming: Incoming, ids: Sequence[int]) -> None:
 
 
 async def _prepare(hub: Hub, incoming: Incoming, ids: Sequence[int]) -> Effect:
+    if isinstance(incoming.content, Moved):
+        former = incoming.address.model_copy(update={"chat": incoming.content.from_chat})
+        return partial(chats.moved, old=former, new=incoming.address)
     delays = iter(RETRY_DELAYS)
     while True:
         try:
@@ -59,6 +63,8 @@ async def _route(request: Request, ids: Sequence[int]) -> Effect:
             return await presses.handle(request, payload)
         case HomeOpened():
             return await people.home(request)
+        case Moved():
+            raise AssertionError("a move is nobody's request")
 
 
 def _commit(incoming: Incoming, ids: Sequence[int], effect: Effect, connection: Connection) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import structlog
 from aiogram.types import Message, MessageEntity, User
 
-from channels.messages import Address, Attention, Command, Incoming, Press, Quoted, Sender, Text
+from channels.messages import Address, Attention, Command, Incoming, Moved, Press, Quoted, Sender, Text
 from channels.telegram.content import entities_of, files_of, read_message, utf16_length, words_of, written_text
 
 log = structlog.get_logger()
@@ -40,6 +40,10 @@ class Translator:
 
     def _message(self, key: str, raw: dict[str, Any]) -> Incoming | None:
         message = read_message(raw)
+        if former := raw.get("migrate_from_chat_id"):
+            moved, nobody = Moved(from_chat=str(former)), Sender(id="")
+            at = message.date.timestamp()
+            return Incoming(key=key, address=_address(message), sender=nobody, content=moved, private=False, sent_at=at)
         sender = _sender(message)
         mentions = tuple(entity for entity in entities_of(message) if self._is_own_mention(entity, message))
         text, files = words_of(message, without=mentions), files_of(message)

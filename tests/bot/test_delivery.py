@@ -195,6 +195,20 @@ async def test_a_migrated_group_keeps_its_run_conversation_and_admission(purser,
     assert "The composed answer" in (await provider.arrival(stage="chat")).last
 
 
+async def test_a_group_that_migrates_while_idle_is_followed(purser, provider, telegram, ada):
+    before, after = ada.other("Eve").in_group(), OnTelegram(telegram, "Eve", -1002)
+    await purser.start(telegram={"allow_chats": [GROUP]})
+    await before.say("the word is quince")
+    await purser.settle()
+    telegram.migrate(GROUP, to=-1002)
+    new_chat = {"id": -1002, "type": "supergroup"}
+    telegram.push(message={"message_id": 1, "date": 1, "chat": new_chat, "migrate_from_chat_id": GROUP})
+    await after.say("which word?")
+    await purser.settle()
+    assert "quince" in str(provider.seen("chat")[-1].body["messages"])
+    assert len(after.messages) == 1
+
+
 async def test_a_deleted_card_is_posted_again(purser, provider, anyone):
     planning, _ = provider.hold(stage="plan"), provider.hold(stage="execute")
     await purser.start()
