@@ -21,6 +21,7 @@ from bot.hub import Hub
 from bot.inbox import rows as inbox_rows
 from bot.inbox.lanes import Inbox
 from bot.learning import keep_learning
+from bot.operations import retention
 from bot.outbox import rows as outbox_rows
 from bot.outbox.sender import Sender
 from bot.schedules import rows as schedule_rows
@@ -94,6 +95,8 @@ async def running(
         await keep_up(inbox.run)
         if serving:
             await keep_up(lambda: _keep_tidy(store))
+        if serving and config.retention.file_days:
+            await keep_up(lambda: retention.keep_up(store, config.data_dir, config.retention))
         for channel in channels:
             try:
                 await channel.start(inbox.receive, catalog.menu())
@@ -123,9 +126,12 @@ def sole_gateway(data_dir: Path) -> Iterator[None]:
     """Two gateways on one bot would take each other's messages."""
     lock = FileLock(data_dir / "serve.lock", thread_local=False)
     try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock.acquire(timeout=1)  # another process may be looking whether it is held
     except Timeout:
         raise Refusal(f"Purser is already serving from {data_dir}.") from None
+    except OSError as error:
+        raise Refusal(f"Can't use the data folder {data_dir}: {error.strerror}.") from None
     try:
         yield
     finally:

@@ -24,8 +24,8 @@ async def _serve(given: Path | None) -> None:
         config = load_config(given)
         if not config.channel_settings.keys() - {"email"}:
             raise Refusal("No chat is set up. Run `purser init`, or add [telegram] or [slack] to the config.")
-        async with open_engine(given, config, log_level="info") as engine:
-            with nullcontext() if config.cluster else gateway.sole_gateway(config.data_dir):
+        with nullcontext() if config.cluster else gateway.sole_gateway(config.data_dir):
+            async with open_engine(given, config, log_level="info") as engine:
                 channels = platforms.build_all(config)
                 load_models(engine)
                 gc.freeze()  # the libraries' objects live for ever, and scanning them would stall every collection
