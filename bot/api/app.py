@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel
 
-from bot.api import blueprints, openapi, runs, usage
+from bot.api import blueprints, openapi, runs, skills, usage
 from bot.api.operation import Call, Operation
 from bot.config.errors import validated
 from bot.console import access, credentials, streams
@@ -21,7 +21,7 @@ from engine.values import Refusal
 
 log = structlog.get_logger()
 
-OPERATIONS = (*blueprints.OPERATIONS, *runs.OPERATIONS, *usage.OPERATIONS)
+OPERATIONS = (*blueprints.OPERATIONS, *runs.OPERATIONS, *usage.OPERATIONS, *skills.OPERATIONS)
 NOTE_USE_SECONDS = 60  # a write for every request would be too many
 
 

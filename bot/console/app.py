@@ -11,7 +11,18 @@ from multidict import MultiDict
 from bot.console import access, streams
 from bot.console.addresses import is_own_host, origin
 from bot.console.errors import Forbidden, Missing, SignedOut, status_of
-from bot.console.pages import account, blueprints, entrance, operations, people, runs, schedules, spending
+from bot.console.pages import (
+    account,
+    blueprints,
+    entrance,
+    memory,
+    operations,
+    people,
+    runs,
+    schedules,
+    skills,
+    spending,
+)
 from bot.console.rendering import STATIC, Renderer
 from bot.console.runs import LARGEST_REQUEST
 from bot.console.visit import SCRIPTED, Route, Visit
@@ -22,7 +33,7 @@ log = structlog.get_logger()
 
 ROUTES = tuple(
     route
-    for section in (entrance, runs, blueprints, spending, schedules, people, account, operations)
+    for section in (entrance, runs, blueprints, spending, schedules, skills, memory, people, account, operations)
     for route in section.ROUTES
 )
 LARGEST_STRANGERS_FORM = 4096

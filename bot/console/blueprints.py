@@ -80,7 +80,8 @@ def set_archived(connection: Connection, name: str, archived: bool, by: Requeste
 
 
 def as_toml(revision: Revision) -> str:
-    return tomlkit.dumps(revision.data)
+    """With its keys in one order whoever wrote it, so that two revisions differ only in what they say."""
+    return tomlkit.dumps(library.as_data(revision.blueprint))
 
 
 def from_toml(text: str) -> Data:

@@ -36,7 +36,10 @@ class Input:
     def text(self) -> str:
         if isinstance(self.value, list | tuple):
             return ("\n" if self.kind == "lines" else ", ").join(map(str, self.value))
-        return "" if self.value is None else str(self.value)
+        shown = self.effective if self.kind == "number" else self.value
+        if self.name.endswith("_usd") and isinstance(shown, int | float) and round(shown, 2) == shown:
+            return f"{shown:.2f}"
+        return "" if shown is None else str(shown)
 
     @property
     def effective(self) -> Any:
@@ -53,7 +56,7 @@ STAGE = (
     Field("max_iterations", "Most turns", "For one try."),
     Field("condenser", "Long histories", "How older steps are shortened."),
     Field("condense_at_tokens", "Shorten at", "In tokens."),
-    Field("prompt_cache", "Prompt cache", "Marks the prompt for caching, which makes later turns cheaper."),
+    Field("prompt_cache", "Prompt cache", "Makes later turns cheaper."),
     Field("context", "Your instructions", "Told to this stage, after the core instructions.", "prose"),
 )
 GENERAL = (
@@ -64,7 +67,7 @@ GENERAL = (
     Field("context", "Context", "Told to every stage.", "prose"),
     Field("criteria", "Criteria", "What each output and the answer must meet. One a line.", "lines"),
     Field("fetch_links", "Fetch links", "Links in the objective become sources."),
-    Field("check_citations", "Check citations", "Rejects work that cites a page which the run did not fetch."),
+    Field("check_citations", "Check citations", "Only fetched pages may be cited."),
 )
 REPEAT = (
     Field("max_repeat_passes", "Repeat passes", "Further tries for a node that was rejected."),
@@ -109,7 +112,7 @@ def filled(shown: Sequence[Input], form: Mapping[str, Any], data: Data) -> Data:
         if not isinstance(text := form.get(one.name), str):
             continue
         value = _value(one.kind, text.replace("\r\n", "\n").strip())
-        if value in ("", []) or (one.value is None and value == one.default):
+        if value in ("", []) or (one.value is None and value in (one.default, one.text)):
             data.pop(one.field.key, None)
         else:
             data[one.field.key] = value

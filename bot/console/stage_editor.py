@@ -134,5 +134,5 @@ class StageEditor:
         if name.startswith(MCP):
             return "The tools of this MCP server."
         described = getattr(self._toolbox.classes.get(name), "description", "")
-        sentence = described.partition(". ")[0].rstrip(".") if isinstance(described, str) else ""
+        sentence = described.partition(". ")[0].rstrip(".").replace("`", "") if isinstance(described, str) else ""
         return _SUMMARIES.get(name) or (sentence and f"{sentence}.")

@@ -19,6 +19,7 @@ from bot.console.addresses import PREFIX, origin
 from bot.console.errors import SignedOut
 from bot.console.rendering import Renderer
 from bot.hub import Hub
+from engine.model.scripted import Scripted
 from engine.requester import Requester
 from engine.services import Services
 from engine.values import Refusal
@@ -93,7 +94,7 @@ class Visit:
             "section": [*self.request.path.split("/"), "", ""][2],
             "query": self.request.query,
             "notice": unquote(self.request.cookies.get(NOTICE_COOKIE, "")),
-            "now": self.services.clock(),
+            "scripted": isinstance(self.services.provider, Scripted),
         }
         return await asyncio.to_thread(self.renderer.render, template, usual | values)
 

@@ -8,13 +8,14 @@ from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Connection
 
-from bot.console import drawing, logs, runs, streams
+from bot.console import audit, drawing, logs, runs, streams
 from bot.console.story import Story
 from bot.console.visit import Route, Visit
 from engine.blueprints import library
 from engine.events import Choice
 from engine.money import PositiveUsd
 from engine.requester import Requester
+from engine.run import feedback
 from engine.values import Refusal, new_id
 
 
@@ -78,6 +79,7 @@ async def _picture(visit: Visit, viewer: Requester) -> dict[str, Any]:
     return {
         "viewer": viewer,
         "story": story,
+        "feedback": await visit.read(lambda connection: feedback.find(connection, story.run.id)),
         "graph": drawing.graph(story.state.nodes) if story.state.nodes else None,
         "burn": drawing.burn(story, visit.services.clock()),
     }
@@ -103,6 +105,24 @@ async def steer(visit: Visit) -> web.Response:
     return visit.go(f"/runs/{visit['run']}")
 
 
+async def give_feedback(visit: Visit) -> web.Response:
+    services, viewer, choice = visit.services, visit.viewer, visit["do"]
+    run = await visit.read(lambda connection: runs.visible(connection, visit["run"], viewer))
+    if choice not in ("accept", "discard", "revise"):
+        raise Refusal("Choose what to do: accept, revise or discard.")
+    order = (
+        await feedback.revision(services, run.id, visit["comment"], viewer, new_id()) if choice == "revise" else None
+    )
+
+    def work(connection: Connection) -> str:
+        audit.record(connection, viewer, "gave feedback on a run", run.id, choice)
+        if order:
+            return feedback.revise(connection, services, order)
+        return (feedback.accept if choice == "accept" else feedback.discard)(connection, run.id, viewer).id
+
+    return visit.go(f"/runs/{await visit.write(work)}")
+
+
 async def download(visit: Visit) -> web.StreamResponse:
     return await runs.download(visit.services, visit["run"], visit["name"], visit.viewer)
 
@@ -115,6 +135,7 @@ ROUTES = (
     Route("GET", "/runs/{run}/live", live, "member"),
     Route("GET", "/runs/{run}/files/{name:.+}", download, "member"),
     Route("POST", "/runs/{run}/questions/{question}", decide, "member"),
+    Route("POST", "/runs/{run}/feedback", give_feedback, "member"),
     Route("POST", "/runs/{run}/stop", stop, "member"),
     Route("POST", "/runs/{run}/steer", steer, "member"),
 )

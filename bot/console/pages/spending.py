@@ -10,6 +10,7 @@ from bot.console.spending import Ledger
 from bot.console.visit import Route, Visit
 from engine.budget import ledger
 from engine.budget.limits import Limit
+from engine.learning.job import LEARNER
 from engine.values import Refusal
 
 PERIODS = {"7": "7 days", "30": "30 days", "90": "90 days", "month": "This month"}
@@ -34,7 +35,7 @@ async def show(visit: Visit) -> web.Response:
         periods=PERIODS,
         period="" if visit["since"] else visit["period"] or "30",
         limits=await visit.read(limits),
-        names=await visit.names(),
+        names=await visit.names() | {LEARNER.person: "Learning"},
     )
 
 

@@ -113,4 +113,8 @@ addEventListener("pageshow", () => all("form[aria-busy]").forEach((form) => (for
 const sections = document.querySelector(".side nav");
 const current = sections?.querySelector("[aria-current]");
 if (current) sections.scrollLeft = current.offsetLeft - (sections.clientWidth - current.offsetWidth) / 2;
+// On a phone the canvas fills the screen, and the part that was opened would be out of sight below it.
+if (location.search.includes("panel=") && matchMedia("(max-width: 820px)").matches) {
+  document.getElementById("panel")?.scrollIntoView();
+}
 all("[data-live]").forEach(follow);
