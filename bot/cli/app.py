@@ -7,6 +7,7 @@ import typer
 
 from bot.cli import (
     blueprints,
+    console,
     demo,
     doctor,
     init,
@@ -33,10 +34,11 @@ for command in (init.init, doctor.doctor, init.manifest, demo.demo):
     app.command(rich_help_panel="Set up")(command)
 for command in (serve.serve, worker.worker, terminal.chat, terminal.run, terminal.resume):
     app.command(rich_help_panel="Work")(command)
-for command in (runs.runs, runs.show, runs.stop, usage.usage):
+for command in (runs.runs, runs.show, runs.stop, usage.usage, console.console):
     app.command(rich_help_panel="Runs")(command)
 for name, group in (("blueprint", blueprints), ("users", users), ("keys", keys), ("schedules", schedules)):
     app.add_typer(group.app, name=name, rich_help_panel="Manage")
+app.add_typer(console.app, name="tokens", rich_help_panel="Manage")
 app.add_typer(memory.app, name="memory", rich_help_panel="Manage")
 app.add_typer(skills.app, name="skills", rich_help_panel="Manage")
 app.command(rich_help_panel="Manage")(learn.learn)

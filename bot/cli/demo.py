@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from bot.cli.console import show_demo
 from bot.cli.printing import utf8_stdout
 
 CALL_SECONDS = 0.3  # slow enough to watch
@@ -28,10 +29,11 @@ To use a real one, in Telegram, in Slack or here: `purser init`"""
 
 def demo(
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Ignored: the demo needs no config.")] = None,
+    console: Annotated[bool, typer.Option("--console", help="Open the web console on scripted runs instead.")] = False,
 ) -> None:
     """Watch a whole run on a scripted model. It is offline and free."""
     with tempfile.TemporaryDirectory(prefix="purser-demo-", ignore_cleanup_errors=True) as folder:
-        status = asyncio.run(_demo(Path(folder)))
+        status = asyncio.run(show_demo(Path(folder))) if console else asyncio.run(_demo(Path(folder)))
     if status:
         raise typer.Exit(status)
 
