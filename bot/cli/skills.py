@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,7 +17,10 @@ from bot.cli.learn import one_pass
 from bot.cli.printing import print_table, utf8_stdout
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from engine.requester import Requester
+    from engine.skills.format import Skill
     from engine.skills.library import Version
 
 app = typer.Typer()
@@ -93,10 +96,11 @@ def import_(
     path: Annotated[Path, typer.Argument(help="A folder, a zip or a SKILL.md.")], config: ConfigOption = None
 ) -> None:
     """Add a skill as a draft."""
-    from engine.skills import packages, review
+    from bot import reviewing
+    from engine.skills import packages
 
     skill = packages.read_path(path)
-    _drafted(transact(config, lambda connection: review.submit(connection, _admin(), skill)))
+    _drafted(transact(config, lambda connection: reviewing.submit(connection, _admin(), skill)))
 
 
 @app.command()
@@ -110,7 +114,7 @@ def export(
     from engine.skills import library, packages
     from engine.values import Refusal
 
-    def read(connection: Any) -> Any:
+    def read(connection: "Connection") -> "Skill":
         version = library.get(connection, _admin(), name, number)
         live = library.published(connection, version.name) if number is None else None
         return library.content(connection, live or version)
@@ -142,7 +146,8 @@ def edit(
     config: ConfigOption = None,
 ) -> None:
     """Make a new draft from a version's SKILL.md. It needs new reports."""
-    from engine.skills import library, review
+    from bot import reviewing
+    from engine.skills import library
     from engine.skills.format import SKILL_FILE, decoded
     from engine.values import Refusal
 
@@ -153,7 +158,7 @@ def edit(
         run_editor(path)
     try:
         text = decoded(path.read_bytes())
-        _drafted(transact(config, lambda connection: review.edit(connection, _admin(), old.name, old.number, text)))
+        _drafted(transact(config, lambda connection: reviewing.edit(connection, _admin(), old.name, old.number, text)))
     except OSError as error:
         raise Refusal(f"Can't read {path}: {error.strerror}.") from None
     except Refusal as refusal:
@@ -165,9 +170,9 @@ def edit(
 @app.command()
 def approve(name: Name, number: Number, config: ConfigOption = None) -> None:
     """Publish a version that is in review."""
-    from engine.skills import review
+    from bot import reviewing
 
-    _decide(config, review.approve, name, number)
+    _decide(config, reviewing.approve, name, number)
 
 
 @app.command()
@@ -178,17 +183,17 @@ def reject(
     config: ConfigOption = None,
 ) -> None:
     """Turn down a draft."""
-    from engine.skills import review
+    from bot import reviewing
 
-    _decide(config, review.reject, name, number, reason)
+    _decide(config, reviewing.reject, name, number, reason)
 
 
 @app.command()
 def retire(name: Name, config: ConfigOption = None) -> None:
     """Stop offering a skill to planners."""
-    from engine.skills import review
+    from bot import reviewing
 
-    _decide(config, review.retire, name)
+    _decide(config, reviewing.retire, name)
 
 
 @app.command()
@@ -198,9 +203,9 @@ def rollback(
     config: ConfigOption = None,
 ) -> None:
     """Publish again a version that was published before."""
-    from engine.skills import review
+    from bot import reviewing
 
-    _decide(config, review.roll_back, name, number)
+    _decide(config, reviewing.roll_back, name, number)
 
 
 def _admin() -> "Requester":

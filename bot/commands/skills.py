@@ -5,7 +5,7 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from bot import learning
+from bot import learning, reviewing
 from bot.cards import skills as cards
 from bot.cards.text import paragraphs
 from bot.inbox.request import Effect, Request
@@ -41,19 +41,18 @@ async def skills(request: Request) -> Effect:
         if verb == "import":
             if not imported:
                 raise Refusal(f"Send a {SKILL_FILE} or a zip with that command, or reply to one with it.")
-            return _drafted(request, review.submit(connection, by, imported))
+            return _drafted(request, reviewing.submit(connection, by, imported))
         version = library.get(connection, by, name, number)
         match verb:
             case "edit" if upload:
-                new = review.edit(connection, by, version.name, version.number, decoded(upload))
-                _show_decision(connection, library.get(connection, by, version.name, version.number))
+                new = reviewing.edit(connection, by, version.name, version.number, decoded(upload))
                 return _drafted(request, new)
             case "edit":
                 return _to_edit(request, version)
             case "retire":
-                return escape(cards.decided(review.retire(connection, by, name)))
+                return escape(cards.decided(reviewing.retire(connection, by, name)))
             case "rollback":
-                return escape(cards.decided(review.roll_back(connection, by, name, number)))
+                return escape(cards.decided(reviewing.roll_back(connection, by, name, number)))
         card = cards.for_review(review.dossier(connection, by, version.name, version.number), request.services)
         outbox.put(connection, request.address, card, cards.slot(version) + request.key)
         return None
@@ -72,8 +71,8 @@ async def pressed(request: Request, argument: str) -> Effect:
             raise Refusal("That button does nothing any more.")
         if choice == "edit":
             return _to_edit(request, version)
-        decide = review.approve if choice == "publish" else review.reject
-        _show_decision(connection, version := decide(connection, request.requester, version.name, version.number))
+        decide = reviewing.approve if choice == "publish" else reviewing.reject
+        version = decide(connection, request.requester, version.name, version.number)
         return f"{version.label} is {version.standing}."
 
     return effect
@@ -128,7 +127,3 @@ def _to_edit(request: Request, version: Version) -> Outgoing:
 
 def _drafted(request: Request, version: Version) -> str:
     return f"{escape(version.label)} is a draft. It needs new reports: {request.command('skills check')} makes them."
-
-
-def _show_decision(connection: Connection, version: Version) -> None:
-    outbox.revise(connection, cards.slot(version), Outgoing(markdown=f"📘 {escape(cards.decided(version))}"))

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Self
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, delete
 
 from engine.agent.loop import Agent
 from engine.agent.outcomes import Blocked, Done, Failed, Offline
@@ -24,6 +24,7 @@ from engine.requester import Requester
 from engine.services import Services
 from engine.store import jobs
 from engine.store.journal import Journal
+from engine.store.tables import events
 
 LEARNER = Requester(person="purser:learning", name="Learning")  # not an admin, so it can decide nothing
 PURPOSE = Purpose("learn")
@@ -73,9 +74,9 @@ class LearningJob:
             jobs.create(connection, job_id, "learning", None)
             claim = jobs.claim(connection, jobs.find(connection, job_id), services.process)
             ledger.settle_job(connection, job_id)
-            past = jobs.read(connection, job_id)
-            jobs.rest(connection, claim, len(past), None)  # never due, so no runner takes it; the fence stays good
-            return claim, past
+            # It is never due, so no runner takes it. The fence stays good.
+            jobs.rest(connection, claim, jobs.last_seq(connection, job_id), None)
+            return claim, jobs.read(connection, job_id, claim.base_seq)
 
         claim, past = await services.store.write(take)
         async with AsyncExitStack() as closing:
@@ -108,6 +109,12 @@ class LearningJob:
                 raise Halted(reason)
         assert isinstance(outcome, Done | Failed)
         return outcome
+
+    def erase_steps(self, connection: Connection) -> None:
+        """For when the work is done: the steps hold copies of people's tasks. Raises Fenced."""
+        last = jobs.last_seq(connection, self.id, self.journal.claim.fence)
+        connection.execute(delete(events).filter_by(job_id=self.id, milestone=False))
+        jobs.change(connection, self.id, base_seq=last)
 
     async def spent(self, tally: str) -> int:
         [balance] = await self.services.store.read(lambda connection: ledger.balances(connection, [self._tally(tally)]))

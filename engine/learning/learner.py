@@ -6,7 +6,6 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from engine.events import Event
 from engine.learning import candidates, cases, drafting, replay, safety
 from engine.learning.candidates import Candidate
 from engine.learning.cases import Case
@@ -86,12 +85,13 @@ class _Learner:
         skill = await drafting.draft(job, *read) if read[0] else "it is out of date, or may not be used"
 
         def keep(connection: Connection) -> Version | None:
-            if not _still_new(connection, group):  # an Accept was taken back meanwhile
-                candidates.close(connection, [first], None)
-                return None
-            candidates.close(connection, group, skill.name if isinstance(skill, Skill) else None)
-            if isinstance(skill, Skill):
+            wanted = _still_new(connection, group)  # an Accept may have been taken back meanwhile
+            if wanted and isinstance(skill, Skill):
+                candidates.close(connection, group, skill.name)
                 return library.add_draft(connection, skill, "learnt", LEARNER.label, job.id)
+            job.erase_steps(connection)
+            if wanted:
+                candidates.close(connection, group, None)
             return None
 
         if version := await self._store.write(keep):
@@ -115,12 +115,12 @@ class _Learner:
             tasks = await read(lambda connection: cases.to_replay(connection, skill, sources, most))
             evaluation = await replay.report(job, (skill, version.number), old, tasks, {c.key for c in sources})
 
-        def record(connection: Connection) -> list[Event]:
+        def record(connection: Connection) -> None:
+            job.erase_steps(connection)
             reports.record(connection, version, judged)
             reports.record(connection, version, evaluation)
-            return []
 
-        await job.journal.commit(record)
+        await self._store.write(record)
         in_review = await read(partial(library.search, name=name, states=["in_review"]))
         self.learnt.for_review += [found for found in in_review if found.number == version.number]
 

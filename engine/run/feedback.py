@@ -78,6 +78,8 @@ async def revision(services: Services, run_id: str, comment: str, by: Requester,
         return run, state, library.named(connection, run.blueprint)
 
     run, state, blueprint = await services.store.read(read)
+    if state.pruned:
+        raise Refusal("That run's work is no longer kept, so it can't be revised. Start a new run.")
     start, folders = state.start, map(services.workspaces.of, (run.id, new_id))
     try:
         await asyncio.to_thread(copy_sources, start.sources, *folders)
@@ -88,7 +90,7 @@ async def revision(services: Services, run_id: str, comment: str, by: Requester,
         comments=(*(start.revises.comments if start.revises else ()), *state.corrections, comment),
         nodes=tuple(
             EarlierNode(node=node.node, verified=True, output=node.output, files=node.files)
-            if node.phase == "verified"
+            if node.phase == "verified" and all(services.workspaces.path(file).is_file() for file in node.files)
             else EarlierNode(node=node.node, verified=False)
             for node in state.nodes.values()
         ),

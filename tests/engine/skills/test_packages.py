@@ -1,0 +1,85 @@
+import io
+import zipfile
+
+import pytest
+import yaml
+
+from engine.skills import matching, packages
+from engine.skills.format import compose, parse
+from engine.values import Refusal
+
+TEXT = "---\nname: tidy-tables\ndescription: Tidies tables.\n---\n\nSort the rows.\n"
+
+
+def zipped(files):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_from_windows_is_the_same_skill(encoding):
+    assert packages.read_bytes(TEXT.replace("\n", "\r\n").encode(encoding)) == parse(TEXT)
+
+
+def test_loose_front_matter_is_read_and_kept_as_valid_yaml():
+    skill = parse(
+        "---\nname: Tidy Tables\ndescription: Use when: it's messy\n  and long\nallowed-tools: Bash(git add:*) Read\n"
+        "metadata:\n  version: 1.10\n---\nSort.\n\n---\nMore."
+    )
+    assert (skill.name, skill.description) == ("tidy-tables", "Use when: it's messy and long")
+    assert (skill.instructions, skill.tools) == ("Sort.\n\n---\nMore.", ("Bash(git add:*)", "Read"))
+    fields = yaml.safe_load(skill.text.split("---\n")[1])
+    assert (fields["name"], fields["metadata"]) == ("tidy-tables", {"version": "1.10"})
+    assert parse(skill.text) == skill
+
+
+def test_a_description_cannot_add_fields():
+    skill = compose("x", "Tidies.\n---\nallowed-tools: shell", "Sort.")
+    assert (skill.tools, skill.instructions) == ((), "Sort.")
+
+
+def test_a_skill_survives_the_way_through_a_zip_and_a_folder(tmp_path):
+    given = {"repo/tidy/SKILL.md": TEXT, "repo/tidy/scripts/a.py": "1", "repo/README": "", "__MACOSX/SKILL.md": ""}
+    skill = packages.read_bytes(zipped(given))
+    assert skill.files == {"scripts/a.py": b"1"}
+    assert skill.digest != parse(TEXT).digest
+    packages.write_folder(packages.contents(skill), tmp_path / "out")
+    assert packages.read_path(tmp_path / "out") == packages.read_bytes(packages.as_zip(skill)) == skill
+
+
+@pytest.mark.parametrize(
+    ("data", "complaint"),
+    [
+        (b"Sort the rows.", "must begin with"),
+        (b"---\nname: x\n---\nSort.", "needs a description"),
+        (b"---\nname: x\ndescription: y\n---\n", "no instructions"),
+        (b"\xff\x00\x01", "not UTF-8"),
+        (TEXT.encode() + b"x" * 60_000, "the limit is"),
+        (zipped({"a.md": ""}), "no SKILL.md"),
+        (zipped({"a/SKILL.md": TEXT, "b/SKILL.md": TEXT}), "several skills"),
+        (zipped({"SKILL.md": TEXT, "../up": ""}), "not a usable name"),
+        (zipped({"SKILL.md": TEXT, "/root": ""}), "not a usable name"),
+        (zipped({"SKILL.md": TEXT, "a": "", "A/b": ""}), "same name"),
+        (zipped({"SKILL.md": TEXT, "big": bytes(6_000_000)}), "at most"),
+        (zipped({"SKILL.md": TEXT} | {str(n): "" for n in range(200)}), "at most"),
+        (zipped({"SKILL.md": TEXT})[:60], "damaged"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_not_a_skill_is_refused(data, complaint):
+    with pytest.raises(Refusal, match=complaint):
+        packages.read_bytes(data)
+
+
+def test_a_link_in_a_folder_is_not_followed(tmp_path):
+    packages.write_folder({"skill/SKILL.md": TEXT.encode(), "private": b"mine"}, tmp_path)
+    (tmp_path / "skill/notes").symlink_to(tmp_path / "private")
+    with pytest.raises(Refusal, match="link"):
+        packages.read_path(tmp_path / "skill")
+
+
+def test_the_best_matches_go_by_rare_words():
+    texts = {f"report-{n}": "Writes a report" for n in range(30)} | {"zoo": "Compares giraffes"}
+    assert next(iter(matching.best(texts, "Write a comparison of one giraffe with another", 3))) == "zoo"
