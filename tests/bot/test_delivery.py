@@ -205,7 +205,7 @@ async def test_a_group_that_migrates_while_idle_is_followed(purser, provider, te
     telegram.push(message={"message_id": 1, "date": 1, "chat": new_chat, "migrate_from_chat_id": GROUP})
     await after.say("which word?")
     await purser.settle()
-    assert "quince" in str(provider.seen("chat")[-1].body["messages"])
+    assert "quince" in str(provider.seen(stage="chat")[-1].body["messages"])
     assert len(after.messages) == 1
 
 
