@@ -47,6 +47,11 @@ class EmailSettings(Section):
     security: Literal["starttls", "tls", "none"] = "starttls"
     ca_file: Path | None = None  # to trust a private certificate authority in place of the system's
 
+    @field_validator("security", mode="before")
+    @classmethod
+    def _in_any_case(cls, security: object) -> object:
+        return security.strip().lower() if isinstance(security, str) else security
+
     @field_validator("sender")
     @classmethod
     def _is_one_mailbox(cls, sender: str) -> str:

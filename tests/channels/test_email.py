@@ -238,3 +238,7 @@ def test_bad_settings_are_refused(wrong):
     with pytest.raises(ValidationError) as caught:
         EmailSettings(**{"host": "mail.test", "sender": "a@example.com"} | wrong)
     assert PASSWORD not in str(caught.value)
+
+
+def test_security_is_read_as_providers_write_it():
+    assert EmailSettings(host="mail.test", sender="a@example.com", security="STARTTLS").security == "starttls"

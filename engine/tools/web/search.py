@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable
+from decimal import Decimal
 
 from pydantic import BaseModel, Field
 
+from engine.money import DOLLAR
 from engine.tools.base import Result, Tool, ToolContext, ToolError
 from engine.tools.web.guard import in_domains, web_address
 from engine.tools.web.providers import PROVIDERS, Hit, Search
@@ -46,7 +48,7 @@ class WebSearch(Tool[Question]):
         language, _, country = (self.options.location or "").partition("-")
         key = self.settings.search_key.get_secret_value() if self.settings.search_key else ""
         search = Search(" ".join(arguments.query.split()), count, self.options.allowed_domains, language, country, key)
-        if price := math.ceil((self.settings.search_usd or 0) * 1_000_000):
+        if price := math.ceil(Decimal(str(self.settings.search_usd or 0)) * DOLLAR):
             async with context.pay(f"{self.settings.search} search", price) as fee:
                 body = await self._ask(search, not_billed=fee.waive)
         else:

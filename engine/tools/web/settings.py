@@ -2,12 +2,12 @@
 
 import ipaddress
 import re
-from decimal import Decimal
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
+from engine.money import Usd
 from engine.values import LOOSE, Settings
 
 ContextSize = Annotated[Literal["low", "medium", "high"], LOOSE]
@@ -46,7 +46,7 @@ class WebSettings(Settings):
     search: Annotated[Literal["duckduckgo", "searxng", "brave", "tavily"], LOOSE] = "duckduckgo"
     search_url: str | None = None  # the service's base address
     search_key: SecretStr | None = None
-    search_usd: Decimal | None = Field(default=None, ge=0, le=10)  # for one search
+    search_usd: Annotated[Usd, Field(le=10)] | None = None  # for one search
     allow_private: tuple[Annotated[str, AfterValidator(_host_or_network)], ...] = ()
     browser_path: str | None = None
     browser_sandbox: bool = True

@@ -74,6 +74,7 @@ def test_the_scheme_may_be_left_out():
         ({"search": "SearXNG"}, "needs search_url"),
         ({"search": "brave", "search_usd": 0}, "needs search_key"),
         ({"search": "tavily", "search_key": "hush"}, "needs search_usd"),
+        ({"search_usd": "$11"}, "less than or equal to 10"),
         ({"search_key": "hush"}, "needs search ="),
         ({"search_key": "hush\nx"}, "character"),
         ({"search_url": "searx.test"}, "http or https"),

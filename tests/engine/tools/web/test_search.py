@@ -10,7 +10,7 @@ from engine.tools.base import ToolContext, ToolError
 from engine.tools.web.search import Question, SearchOptions, WebSearch
 from engine.tools.web.settings import WebSettings
 
-PAID = {"search_key": "hush", "search_usd": 0.005}
+PAID = {"search_key": "hush", "search_usd": "$0.005"}
 FOUND = "Tides & moon\nhttps://www.sea.test/tides\nTwice a day"
 HITS = [
     {"title": "Tides & moon", "url": "https://www.sea.test/tides", "content": "Twice\na day"},
