@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from engine.blueprints import library
+from engine.blueprints import library, review
 from engine.model.messages import Usage
 from engine.model.scripted import calling
 from engine.run import listing
@@ -79,3 +79,10 @@ async def test_an_ordinary_task_with_a_repeat_finishes_on_default_without_asking
     [started] = await rig.read(listing.search)
     run = await rig.settled(started.id)
     assert (run.row.state, run.questions, len(run.files)) == ("succeeded", {}, 2)
+
+
+async def test_every_shipped_blueprint_fits_a_model_that_writes_little(rig):
+    await rig.open(config={"models": {"default": MID_TIER["models"]["default"] | {"max_output_tokens": 4096}}})
+    shipped = await rig.read(library.listed)
+    found = {revision.name: review.objections(rig.engine.services, revision.blueprint) for revision in shipped}
+    assert found == {name: {} for name in ("code", "data", "default", "research")}
