@@ -7,17 +7,17 @@ from aiohttp import web
 
 from channels.base import Channel, Rate, Receive
 from channels.errors import ChannelError
-from channels.messages import Address, Attachment, Cue, Incoming, Outgoing
+from channels.messages import Address, Attachment, Cue, Incoming, Outgoing, Quoted
 from channels.slack import files, rendering
-from channels.slack.api import Api
+from channels.slack.api import Api, Refused
 from channels.slack.app import build_app, serve_http
 from channels.slack.cache import Cache
 from channels.slack.cues import Cues
-from channels.slack.intake import Parents
+from channels.slack.intake import Parents, quote_of
 from channels.slack.link import Link
 from channels.slack.manifest import COMMAND, EVENTS_PATH
 from channels.slack.people import People
-from channels.slack.places import CHANNEL_NAME
+from channels.slack.places import CHANNEL_NAME, Origin
 from channels.slack.posting import Poster
 from channels.slack.settings import SlackSettings
 
@@ -87,6 +87,19 @@ class SlackChannel(Channel):
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         return await files.download(self._api, attachment, max_bytes)
+
+    async def quoted_by(self, incoming: Incoming) -> Quoted | None:
+        """An event only names its thread's first message, which may be from before this process started."""
+        known = incoming.quoted
+        if known is None or known.text or known.files or known.message_id != incoming.address.thread:
+            return known
+        channel = Origin.model_validate_json(incoming.token or "").channel
+        try:
+            thread = await self._api.call("conversations.replies", channel=channel, ts=known.message_id, limit=1)
+        except Refused:  # deleted, or in a channel that the bot isn't in
+            return known
+        first = (m for m in thread["messages"] if m["ts"] == known.message_id and m.get("subtype") != "tombstone")
+        return next(map(quote_of, first), known)
 
     async def vouches_for(self, person: str) -> bool:
         return await self._people.vouch_for(person)

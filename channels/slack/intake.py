@@ -1,5 +1,6 @@
 """Slack's payloads as `Incoming` values."""
 
+import re
 import time
 from collections.abc import Collection
 
@@ -7,13 +8,14 @@ from channels.messages import Address, Attachment, Attention, Command, HomeOpene
 from channels.slack.api import Identity, Json
 from channels.slack.cache import Cache
 from channels.slack.commands import slash_command, spoken_command
-from channels.slack.markup import decode, without_mention
+from channels.slack.markup import addresses_someone, decode, with_ids, without_mention
 from channels.slack.places import CHANNEL_NAME, FormState, Origin, address_of, is_direct, is_person
 
 FORM_ID = "purser_form"  # the modal's callback_id, and the ids of its one block and input
 
 _FROM_PEOPLE = (None, "file_share", "me_message", "thread_broadcast")
 _SLACKBOT = "USLACKBOT"
+_ABOUT_USERS = re.compile(r"\s*(/purser\s+|/)?users\s+(admit|cap|remove)\s", re.IGNORECASE)
 _MAY_BE_SPLIT = 3500  # the client cuts a long paste at a line break before 4,000 characters
 
 # Recent top-level messages by channel and ts. Asking Slack for a thread's parent would hold up the acknowledgement.
@@ -26,13 +28,13 @@ def from_message(event: Json, me: Identity, commands: Collection[str], parents: 
     if event.get("subtype") not in _FROM_PEOPLE or event.get("bot_id") or person in ("", me.user, _SLACKBOT):
         return None
     markup, mentioned = without_mention(event.get("text") or "", me.user, me.name)
-    text, files, forwarded = decode(markup).strip(), _files(event), _forwarded(event)
+    text, files, forwarded = _typed(markup), _files(event), _forwarded(event)
     parent, private = _parent_ts(event), is_direct(channel)
     direct = mentioned or private
-    if not direct and not parent:
+    if not direct and (not parent or addresses_someone(markup)):
         return None
     if text or files or forwarded:
-        command = spoken_command(text, commands, mentioned=mentioned) if direct else None
+        command = spoken_command(text, commands, mentioned=mentioned) if direct or _says_stop(text) else None
     elif mentioned:
         command = Command(name="help")
     else:
@@ -40,7 +42,7 @@ def from_message(event: Json, me: Identity, commands: Collection[str], parents: 
 
     quoted = forwarded
     if parent:
-        known = _quote(event["root"]) if event.get("root") else parents.get((channel, parent))
+        known = quote_of(event["root"]) if event.get("root") else parents.get((channel, parent))
         both = [quote for quote in (known, forwarded) if quote]
         quoted = Quoted(
             message_id=forwarded.message_id if forwarded else parent,
@@ -71,7 +73,7 @@ def note_parent(event: Json, me: Identity, parents: Parents) -> None:
         return
     message = event["message"] if event.get("subtype") == "message_changed" else event
     if message.get("user") != me.user and not _parent_ts(message):
-        parents.put((channel, message["ts"]), _quote(message))
+        parents.put((channel, message["ts"]), quote_of(message))
 
 
 def from_home(event: Json) -> Incoming | None:
@@ -94,7 +96,7 @@ def from_slash_command(body: Json) -> Incoming:
         key=f"command:{body['trigger_id']}",
         address=address_of(channel, person, response_url=body.get("response_url")),
         sender=Sender(id=person),
-        content=slash_command(decode(body.get("text") or "")),
+        content=slash_command(_typed(body.get("text") or "")),
         private=is_direct(channel),
         sent_at=time.time(),
         token=_origin(channel, body),
@@ -138,6 +140,16 @@ def from_form(body: Json) -> Incoming | None:
     )
 
 
+def _typed(markup: str) -> str:
+    """`users remove @ben` needs the id, which the name would hide."""
+    return decode(with_ids(markup) if _ABOUT_USERS.match(markup) else markup).strip()
+
+
+def _says_stop(text: str) -> bool:
+    """Under a card it would otherwise be taken for a correction, and the run would go on spending."""
+    return text.lower().strip("/.!") == "stop"
+
+
 def _origin(channel: str, body: Json) -> str:
     origin = Origin(channel=channel, trigger_id=body.get("trigger_id"), response_url=body.get("response_url"))
     return origin.model_dump_json()
@@ -148,14 +160,14 @@ def _parent_ts(message: Json) -> str | None:
     return None if thread == message["ts"] else thread
 
 
-def _quote(message: Json) -> Quoted:
+def quote_of(message: Json) -> Quoted:
     # Alerts from other apps often have all their words in attachments.
     parts = [message.get("text"), *(a.get("text") or a.get("fallback") for a in message.get("attachments") or ())]
     return Quoted(message_id=message.get("ts", ""), text=decode("\n".join(filter(None, parts))), files=_files(message))
 
 
 def _forwarded(event: Json) -> Quoted | None:
-    return next((_quote(shared) for shared in event.get("attachments") or () if shared.get("is_share")), None)
+    return next((quote_of(shared) for shared in event.get("attachments") or () if shared.get("is_share")), None)
 
 
 def _files(message: Json) -> tuple[Attachment, ...]:

@@ -2,6 +2,8 @@
 
 import re
 
+from channels.slack.places import CHANNEL_NAME
+
 _TOKEN = re.compile(r"<([@#!]|[a-z][a-z0-9+.-]*:)([^<>|\s]+)(?:\|([^<>]*))?>")
 
 
@@ -20,6 +22,16 @@ def without_mention(text: str, user: str, name: str) -> tuple[str, bool]:
     if len(pieces) > 1 and not pieces[-1].strip():
         pieces.pop()
     return name.join(pieces), True
+
+
+def addresses_someone(text: str) -> bool:
+    """Whether it begins by mentioning a person or a group."""
+    return text.lstrip().startswith(("<@", "<!"))
+
+
+def with_ids(text: str) -> str:
+    """The markup with each mentioned person as their id."""
+    return re.sub(r"<@(\w+)(?:\|[^<>]*)?>", rf"{CHANNEL_NAME}:\1", text)
 
 
 def _readable(token: re.Match[str]) -> str:

@@ -138,3 +138,24 @@ async def test_nothing_private_shows_in_a_group(purser, provider, anyone):
     assert len(shown) == len(commands)
     assert not [text for text in shown if any(word in text for word in ("private matter", "Ada", "Eve", "Everyone"))]
     assert not any(run.ended_at for run in await purser.runs())
+
+
+async def test_in_its_thread_a_lone_stop_stops_and_words_to_a_colleague_are_left_alone(purser, provider, slack):
+    provider.hold()
+    await purser.start()
+    await slack.command("UADA", "CTEAM", "run compare X and Y")
+    card = await slack.wait_for("compare X and Y")
+    await slack.reply("UADA", await slack.say("UBEN", "CTEAM", "more cake?"), "stop")
+    await slack.reply("UADA", card, "<@UBEN> lunch?")
+    await purser.settle(jobs_too=False)
+    assert slack.messages() == [card]
+    await slack.reply("UADA", card, "Stop!")
+    await slack.wait_for("Ada stopped it")
+
+
+async def test_an_admin_names_people_by_mention(purser, slack):
+    await purser.start()
+    await slack.command("UOLGA", "UOLGA", "users cap <@UBEN|ben> 2")
+    await slack.wait_for("UBEN now has a daily cap of $2.00")
+    await slack.mention("UOLGA", "CTEAM", "users admit <@UEVE>")
+    await slack.wait_for("UEVE is admitted")

@@ -4,6 +4,7 @@ from channels.messages import Command
 from channels.slack.commands import spoken_command
 
 KNOWN = {"run", "new", "stop", "status", "runs", "use", "usage", "steer", "schedule", "users", "help"}
+KNOWN |= {"timezone", "revise", "skills"}
 
 
 @pytest.mark.parametrize(
@@ -28,6 +29,15 @@ KNOWN = {"run", "new", "stop", "status", "runs", "use", "usage", "steer", "sched
         ("schedule every weekday at 9 sum up", "schedule", "every weekday at 9 sum up"),
         ("schedule 0 9 * * 1-5 sum up", "schedule", "0 9 * * 1-5 sum up"),
         ("schedule pause 3", "schedule", "pause 3"),
+        ("schedule cap qzkwhtbxna 5", "schedule", "cap qzkwhtbxna 5"),
+        ("schedule Fridays at 9 sum up", "schedule", "Fridays at 9 sum up"),
+        ("schedules", "schedules", ""),
+        ("timezone Europe/Berlin", "timezone", "Europe/Berlin"),
+        ("revise w3338p98dw make it shorter", "revise", "w3338p98dw make it shorter"),
+        ("skills briefing", "skills", "briefing"),
+        ("skills review briefing 2", "skills", "review briefing 2"),
+        ("/stpo", "stpo", ""),
+        ("stpo", "stpo", ""),
         ("/use two words", "use", "two words"),
         ("/purser stpo", "stpo", ""),
     ],
@@ -53,7 +63,14 @@ def test_commands_after_a_mention(text, name, argument):
         "running late",
         "schedule a meeting with the team",
         "/etc is full",
+        "/usr is full",
+        "schedules are slipping",
+        "schedule cap table review",
+        "timezone of the Tokyo office?",
+        "revise 2019 figures",
+        "skills that we lack",
         "hello",
+        "news",
         "",
     ],
 )

@@ -62,14 +62,14 @@ async def test_a_mention_its_answer_and_follow_ups_are_one_conversation(slack, c
     question = await slack.mention("UALICE", "C1", "what is this?", files=[slack.upload("a.txt", b"a")])
     first = inbox[0]
     await channel.send(first.address, CARD)
-    await slack.reply("UBOB", question, "stop")
+    await slack.reply("UBOB", question, "status")
     await slack.press("UBOB", "Stop")
 
     follow_up = inbox[-2]
     assert slack.messages()[0].thread == first.address.thread == question.ts
     assert {i.address.key for i in inbox} == {first.address.key}
     assert (first.attention, first.private, first.quoted) == (Attention.DIRECT, False, None)
-    assert (follow_up.attention, follow_up.content) == (Attention.THREAD, Text(text="stop"))
+    assert (follow_up.attention, follow_up.content) == (Attention.THREAD, Text(text="status"))
     assert follow_up.quoted == Quoted(message_id=question.ts, text=f"@{BOT} what is this?", files=first.files)
 
 
