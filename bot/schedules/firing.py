@@ -2,9 +2,8 @@
 
 from sqlalchemy import Connection
 
-from bot import chats, people
-from bot.cards import run as run_cards
-from bot.cards.presenter import card_slot
+from bot import people
+from bot.cards.opening import start_with_card
 from bot.cards.text import moment
 from bot.hub import Hub
 from bot.outbox import rows as outbox
@@ -13,11 +12,11 @@ from bot.schedules.rows import Schedule
 from bot.schedules.timing import Once
 from engine.blueprints import library
 from engine.money import dollars
-from engine.run import lifecycle, listing
+from engine.run import listing
 from engine.run.lifecycle import Order
 from engine.run.listing import Run
 from engine.run.state import RunState
-from engine.values import Refusal, id_for, new_id, shortened
+from engine.values import Refusal, id_for, shortened
 
 PAUSE_AFTER_FAILURES = 3
 ONE_OFF_RETRY_SECONDS = 60
@@ -115,22 +114,15 @@ class _Attending:
         requester = schedule.made_by.model_copy(
             update={"admin": admin, "place": schedule.place, "reply_to": address.model_dump_json()}
         )
-        # Where conversations live in threads and the schedule was made outside one, each card opens its own.
-        threads = self._hub.channels[address.channel].threads_under_messages
-        opens = new_id() if threads and address.thread is None and not requester.private else None
         order = Order(
             schedule.objective,
             requester,
             run_id_of(schedule),
             blueprint_id=schedule.blueprint_id,
-            conversation_id=opens or chats.ensure_conversation(connection, address),
             allowance=caps.allowance(schedule),
         )
-        lifecycle.start(connection, self._services, order)
-        run = listing.get(connection, order.id)
-        card = run_cards.card(run, RunState.load(connection, run.id), run.created_at)
-        outbox.put_once(connection, address, card, card_slot(run.id), job_id=run.id, opens=opens)
-        return run.id
+        start_with_card(connection, self._hub, address, order)
+        return order.id
 
     def _following(self) -> float | None:
         """Counted from now, so that all the slots that were missed become one."""
