@@ -58,7 +58,7 @@ def split(text: str, now: float, zone: tzinfo) -> tuple[Reading, str]:
         objective = _objective(text[cron.end() :])
         reading = _cron(" ".join(cron["line"].split()))
     else:
-        raise _unreadable(text)
+        raise _unreadable(text, "Say when first, and then what to do. ")
     _require_slots(reading.timing, now)
     return reading, objective
 

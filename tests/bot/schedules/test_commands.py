@@ -72,6 +72,7 @@ async def test_bad_input_gets_a_reason_and_costs_nothing(purser, provider, calen
     for command, answer in {
         "schedule on 30 February sum up": "there is no 30 February",
         "schedule every day at 9": "say what you want done",
+        "schedule sum up every day at 9": "Say when first",
         "schedule pause": "Say when and what",
         "schedule pause nosuch": "There is no schedule nosuch",
         f"schedule resume {saved.id}": "already active",
