@@ -18,11 +18,14 @@ from channels.messages import Form, Outgoing
 from engine.blueprints import library
 from engine.budget.usage import spending
 from engine.conversation import lifecycle as conversations
+from engine.conversation.state import ConversationState
 from engine.run import lifecycle, listing
 from engine.run.gather import copy_sources
 from engine.run.lifecycle import Order
 from engine.run.listing import Run
 from engine.run.state import RunState
+from engine.sources.source import Source
+from engine.store import jobs
 from engine.values import Refusal, id_for
 
 MOST_LISTED = 10
@@ -39,6 +42,7 @@ async def start(request: Request) -> Effect:
     run_id = id_for(request.key)
     on_a_card = await request.services.store.read(partial(_card_replied_to, request)) is not None
     sources = await attachments.sources(request, run_id, with_quoted=not on_a_card)
+    sources = sources or await _sent_before(request, run_id)
     return partial(start_here, request, Order(request.text, request.requester, run_id, sources=sources))
 
 
@@ -139,6 +143,35 @@ async def parts(request: Request, run_id: str) -> Effect:
             outbox.put(connection, request.address, part)
 
     return effect
+
+
+async def _sent_before(request: Request, run_id: str) -> tuple[Source, ...]:
+    """Brings along the conversation's files that no run has had: people send a file first, and the command after it."""
+    services = request.services
+    conversation_id = await services.store.read(lambda connection: chats.conversation(connection, request.address))
+    if conversation_id is None:
+        return ()
+    origin = services.workspaces.of(conversation_id)
+    unused = await services.store.read(partial(_unused_sources, conversation_id))
+    files = tuple(source for source in unused if source.path and (origin / source.path).is_file())
+    await asyncio.to_thread(copy_sources, files, origin, services.workspaces.of(run_id))
+    return files
+
+
+def _unused_sources(conversation_id: str, connection: Connection) -> list[Source]:
+    if (job := jobs.find(connection, conversation_id)) is None:
+        return []
+    state = ConversationState()
+    for _, event in jobs.read(connection, conversation_id, job.base_seq):
+        state.apply(event)
+    heard = [*state.sources, *(source for waiting in state.waiting for source in waiting.sources)]
+    unused = [source for source in dict.fromkeys(heard) if source.path]
+    for run in listing.search(connection, conversation_id=conversation_id):
+        if not unused:
+            break
+        given = RunState.load(connection, run.id).start.sources
+        unused = [source for source in unused if source not in given]
+    return unused
 
 
 def _visible(request: Request, run_id: str, connection: Connection) -> Run:

@@ -287,3 +287,14 @@ async def test_the_form_starts_a_run_and_the_home_tab_lists_it(purser, slack, ad
     assert "Ada spent $0.00" in slack.homes["UADA"]
     assert "compare" not in slack.homes["UBEN"]
     assert "UEVE" not in slack.homes
+
+
+async def test_a_file_sent_before_the_command_goes_to_that_run_only(purser, provider, anyone):
+    provider.next(call("read_file", path="sources/sales.csv"), stage="execute")
+    await purser.start()
+    await anyone.upload("sales.csv", b"city,amount\nBonn,4711\n")
+    for objective in ("add it up", "something else"):
+        await anyone.command(f"run {objective}")
+        await purser.settle()
+    assert ["4711" in seen.text for seen in provider.seen(stage="plan")] == [True, False]
+    assert "Bonn,4711" in provider.seen(stage="execute")[1].last
