@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from channels.errors import Undeliverable
-from channels.messages import Address, Attachment, Cue, Incoming, Outgoing
+from channels.messages import Address, Attachment, Cue, Incoming, Outgoing, Quoted
 
 if TYPE_CHECKING:
     from aiohttp import web
@@ -86,6 +86,10 @@ class Channel(ABC):
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         raise Undeliverable(f"{self.name} carries no files")
+
+    async def quoted_by(self, incoming: Incoming) -> Quoted | None:
+        """The message that `incoming` replies to, for platforms where its words have to be asked for."""
+        return incoming.quoted
 
     async def vouches_for(self, person: str) -> bool:
         """Whether the person is in a workspace or user group that this channel's settings admit as a whole."""

@@ -17,7 +17,7 @@ MOST_FILES = 10
 async def sources(request: Request, job_id: str, *, with_quoted: bool) -> tuple[Source, ...]:
     """Raises Refusal, naming the file and the cause."""
     incoming = request.incoming
-    quoted = incoming.quoted if with_quoted else None
+    quoted = await request.channel.quoted_by(incoming) if with_quoted else None
     files = [file for file in (*incoming.files, *(quoted.files if quoted else ())) if file.voice_seconds is None]
     if len(files) > MOST_FILES:
         raise Refusal(f"That is {len(files)} files, and the limit is {MOST_FILES} in one message.")

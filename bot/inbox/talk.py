@@ -57,6 +57,10 @@ def steer(request: Request, run_id: str, connection: Connection) -> str:
     return f"Noted. The next steps of `{run_id}` will see it."
 
 
+def _stop(request: Request, run_id: str, connection: Connection) -> None:
+    lifecycle.stop(connection, run_id, request.requester)
+
+
 def _meant_for(request: Request, connection: Connection) -> Effect | None:
     """What the text does if it is not for the chat agent."""
     quoted, requester = request.incoming.quoted, request.requester
@@ -78,7 +82,7 @@ def _meant_for(request: Request, connection: Connection) -> Effect | None:
     if shown and shown.job_id and kind == "card":
         run = listing.get(connection, shown.job_id)
         if not run.ended_at and (requester.admin or requester.person == run.person):
-            return partial(steer, request, run.id)
+            return partial(_stop if request.text.lower().rstrip(".!") == "stop" else steer, request, run.id)
     return None
 
 

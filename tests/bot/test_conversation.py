@@ -260,3 +260,22 @@ async def test_a_voice_note_is_not_written_through_a_link(purser, provider, ada,
     ada.user.upload("note.ogg", b"OggS" * 100, kind="voice")
     await ada.sees("Can't store the voice note")
     assert not list(outside.iterdir())
+
+
+async def test_a_slack_threads_first_message_is_fetched_after_a_restart(purser, provider, slack):
+    await purser.start()
+    alert, gone = [await slack.say("UBEN", "CTEAM", text) for text in ("disk 7 is full", "never mind")]
+    await slack.delete(gone)
+    await purser.restart()
+    for first in (alert, gone):
+        await slack.reply("UADA", first, "run find out why", mention=True)
+        await purser.settle()
+    assert ["disk 7 is full" in seen.text for seen in provider.seen(stage="plan")] == [True, False]
+
+
+async def test_the_word_stop_in_reply_to_a_card_is_no_correction(purser, provider, ada):
+    provider.hold()
+    await purser.start()
+    await ada.command("run compare X and Y")
+    await ada.say("Stop!", reply_to=await ada.sees("compare X and Y"))
+    await ada.sees("Ada stopped it")

@@ -373,6 +373,11 @@ class FakeSlack:
     def _on_conversations_open(self, arguments):
         return {"channel": {"id": _channel(arguments["users"])}}
 
+    def _on_conversations_replies(self, arguments):
+        first = self._find(arguments["channel"], arguments["ts"])
+        thread = [first, *(m for m in self._messages if (m.chat, m.thread) == (first.chat, first.ts))]
+        return {"messages": [_event_of(message) for message in thread]}
+
     def _on_users_info(self, arguments):
         user = arguments["user"]
         if not user.startswith("U"):
