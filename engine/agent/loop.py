@@ -28,6 +28,8 @@ class Agent:
     def __init__(self, session: Session, assignment: Assignment) -> None:
         self._session, self._assignment = session, assignment
         self._thread = session.journal.state.threads[assignment.thread]
+        # What the provider turns out to refuse. A refusal is free, so after a restart it is found out again.
+        self._sends_schema, self._most_tokens = True, assignment.model.max_output_tokens
 
     async def run(self) -> Outcome:
         try:
@@ -144,8 +146,21 @@ class Agent:
             try:
                 return await session.meter.complete(request, assignment.purpose, record, self._thread.measured)
             except ModelError as error:
+                if error.kind == "bad_request" and self._ask_for_less(request):
+                    continue
                 if error.kind != "too_long" or not await condense.condense(session, assignment, urgently=True):
                     raise
+
+    def _ask_for_less(self, refused: Request) -> bool:
+        """Gives up what the loop added by itself and can do without. False if there is nothing of the kind."""
+        if refused.schema:
+            self._sends_schema = False  # the stage's instructions give the shape too
+            return True
+        cut_offs = self._cut_offs()
+        if self._thread.task[-1].purpose == "continue" and refused.max_tokens > cut_offs[0].max_tokens:
+            self._most_tokens = cut_offs[0].max_tokens
+            return True
+        return False
 
     def _request(self, image_urls: dict[str, str | None]) -> Request:
         assignment, thread, stage = self._assignment, self._thread, self._assignment.stage
@@ -163,7 +178,7 @@ class Agent:
             max_tokens=self._max_tokens(),
             tools=tools,
             tool_choice=choice,
-            schema=lean(expects.shape.model_json_schema()) if expects and by_schema else None,
+            schema=lean(expects.shape.model_json_schema()) if expects and by_schema and self._sends_schema else None,
             temperature=stage.temperature,
             reasoning_effort=stage.reasoning_effort,
             prompt_cache=stage.prompt_cache,
@@ -191,7 +206,7 @@ class Agent:
             return min(usual, model.max_output_tokens)
         room = model.context_tokens - (self._thread.measured.tokens if self._thread.measured else 0)
         higher = min(cut_offs[0].max_tokens * 2, room - cut_offs[0].max_tokens)
-        return min(max(usual, higher), model.max_output_tokens)
+        return min(max(usual, higher), self._most_tokens)
 
     def _cut_offs(self) -> list[Replied]:
         """The latest replies that were cut off, newest first, back to the last whole one."""

@@ -19,6 +19,8 @@ _TRANSPORT = {"ClientError", "HttpProcessingError"}
 _TOO_LONG = re.compile(r"context[ _](length|window|size)|prompt is too long|too many tokens|maximum context", re.I)
 _NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance|credit|funds)|credit balance", re.I)
 _NO_KEY = re.compile(r"missing credentials|api_key client option|missing \w+ api key|_API_KEY is not set", re.I)
+_OUTPUT_LIMIT = re.compile(r"max_(completion_)?tokens.*(too large|range|at most|less than|maximum)", re.I)
+_NO_TOOLS = re.compile(r"not support tools|tools? (use |calling )?(is|are) not supported", re.I)
 LONGEST_QUOTE = 200
 
 
@@ -79,7 +81,8 @@ def _explain(chain: list[BaseException], attempt: Attempt) -> ModelError:
     if 400 <= status < 500:
         if status == 413 or "ContextWindowExceededError" in _names(chain[0]) or _TOO_LONG.search(said):
             return ModelError(f"The request is too long for {name}; send less, or use a larger model.", kind="too_long")
-        return ModelError(f"The provider of {name} refused the request ({_quoted(said)}); check the settings for it.")
+        text = f"The provider of {name} refused the request ({_quoted(said)}); {_remedy(said)} under {section}."
+        return ModelError(text, kind="bad_request")
     # After a 500, a dropped connection or a reply that can't be read, the provider may have done the work.
     text = f"The provider of {name} is failing; try again in a few minutes."
     return ModelError(text, kind="passing", maybe_billed=True, retry_after=wait)
@@ -87,6 +90,12 @@ def _explain(chain: list[BaseException], attempt: Attempt) -> ModelError:
 
 def missing_key(model: Model) -> ModelError:
     return ModelError(f"There is no API key for {model.settings.model}; set api_key under [models.{model.name}].")
+
+
+def _remedy(said: str) -> str:
+    if _OUTPUT_LIMIT.search(said):
+        return "set max_output_tokens"
+    return "set supports_tools = false" if _NO_TOOLS.search(said) else "check the settings"
 
 
 def _causes(error: BaseException | None, earlier: BaseException | None) -> Iterator[BaseException]:

@@ -73,7 +73,7 @@ class ModelError(Exception):
         self,
         text: str,
         *,
-        kind: Literal["passing", "offline", "too_long", "lasting"] = "lasting",
+        kind: Literal["passing", "offline", "too_long", "bad_request", "lasting"] = "lasting",
         maybe_billed: bool = False,
         retry_after: float | None = None,
     ) -> None:

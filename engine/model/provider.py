@@ -148,7 +148,8 @@ class LiteLlm:
                 chunks.append(chunk)
                 if chunk.choices and chunk.choices[0].delta.content:
                     text += chunk.choices[0].delta.content
-                    request.on_text(_copied(text))
+                    if said := _without_thinking(text):
+                        request.on_text(_copied(said))
         finally:
             await stream.aclose()
         if not (stream.received_finish_reason or stream.intermittent_finish_reason):
@@ -205,13 +206,18 @@ def _reply(response: Any, usage: Any) -> Reply:
         calls[call_id] = ToolCall(id=call_id, name=function.get("name") or "", arguments=arguments, opaque=extra)
     text = message.get("content") or ""
     return Reply(
-        text=text,
+        text=_without_thinking(text),
         calls=tuple(calls.values()),
         finish=_FINISHES.get(choice.finish_reason, "stop"),
         usage=_usage(usage, wrote=bool(text or calls)),
         # Reasoning goes back only with tool calls, where some providers insist on it.
         opaque={name: message[name] for name in _ECHOED_FIELDS if calls and message.get(name)},
     )
+
+
+def _without_thinking(text: str) -> str:
+    """Some servers open the reply with the model's reasoning. litellm leaves it in if it is streamed or cut off."""
+    return text.partition("</think>")[2].lstrip() if text.lstrip().startswith("<think>") else text
 
 
 def _usage(usage: Any, *, wrote: bool) -> Usage | None:

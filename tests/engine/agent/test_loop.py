@@ -3,7 +3,7 @@ from itertools import count, cycle
 
 import pytest
 
-from engine.model.messages import Reply, ToolCall
+from engine.model.messages import ModelError, Reply, ToolCall
 from engine.model.scripted import calling
 from tests.engine.harness import PASS, cut_off, plan, reject, results_in, text_of, together, tools_of
 
@@ -13,6 +13,10 @@ ONE_TRY = {"max_repeat_passes": 0, "max_compose_attempts": 1, "confirm": "never"
 
 def limits(requests):
     return [request.max_tokens for request in requests]
+
+
+def refuse(request):
+    raise ModelError("Refused.", kind="bad_request")
 
 
 async def test_prose_that_is_cut_off_is_continued_and_uses_no_pass(rig):
@@ -60,6 +64,27 @@ async def test_a_reply_that_never_ends_fails_within_the_models_limit(rig):
 
     assert (run.end.state, "cut off" in run.end.reason, rig.model["check"]) == ("failed", True, [])
     assert max(limits(rig.model["compose"])) == 3000
+
+
+async def test_prose_is_continued_at_the_old_limit_if_the_provider_refuses_a_higher_one(rig):
+    await rig.open(**ONE_TRY)
+    rig.model.on("execute", cut_off("one, "), refuse, cut_off("two, "), "three")
+    assert (await rig.run()).nodes["a"].output == "one, two, three"
+    assert limits(rig.model["execute"]) == [1000, 2000, 1000, 1000]
+
+
+async def test_a_verdict_is_asked_for_without_a_schema_if_the_provider_refuses_one(rig):
+    await rig.open(**ONE_TRY)
+    rig.model.on("verify", "Looks right.", refuse, '{"passed": true}')
+    assert (await rig.run()).end.state == "succeeded"
+    assert [bool(request.schema) for request in rig.model["verify"]] == [False, True, False]
+
+
+@pytest.mark.parametrize(("stage", "first"), [("execute", cut_off("one, ")), ("verify", "Looks right.")])
+async def test_a_refusal_that_asking_for_less_does_not_cure_ends_the_node(rig, stage, first):
+    await rig.open(**ONE_TRY)
+    rig.model.on(stage, first, refuse)
+    assert ("Refused" in (await rig.run()).end.reason, len(rig.model[stage])) == (True, 3)
 
 
 async def test_empty_replies_and_the_step_limit_end_a_node_with_a_reason(rig):

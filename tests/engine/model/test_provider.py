@@ -59,7 +59,8 @@ async def test_a_call_is_one_request_with_our_headers_key_and_limit(client, prov
 
 @every_way
 async def test_only_statuses_that_are_certainly_unbilled_are_free(client, provider, name, streamed):
-    lasting = dict.fromkeys((400, 401, 402, 403, 404, 409, 422), ("lasting", False))
+    lasting = dict.fromkeys((401, 402, 403, 404), ("lasting", False))
+    lasting |= dict.fromkeys((400, 409, 422), ("bad_request", False))
     unbilled = dict.fromkeys((429, 503, 529), ("passing", False))
     doubtful = dict.fromkeys((408, 500, 502, 504), ("passing", True))
     expected, found = {**lasting, **unbilled, **doubtful, 413: ("too_long", False)}, {}
@@ -321,3 +322,26 @@ async def test_it_works_again_after_closing(client, provider, name):
 )
 async def test_objections_name_the_settings_that_a_model_would_refuse(client, provider, name, stage, keys):
     assert set(client.objections(model_of(provider.settings(name)), Stage(**stage))) == keys
+
+
+@pytest.mark.parametrize(
+    ("said", "remedy"),
+    [
+        ("max_tokens is too large: 8000", "set max_output_tokens"),
+        ("gemma does not support tools", "set supports_tools = false"),
+        ("This response_format type is unavailable", "check the settings"),
+    ],
+)
+async def test_a_refused_request_names_the_key_to_set(client, provider, said, remedy):
+    provider.next(Failure(400, said))
+    error = await failure_of(client, asking(provider))
+    assert (error.kind, error.maybe_billed) == ("bad_request", False)
+    assert str(error).endswith(f"({said}); {remedy} under [models.default].")
+
+
+async def test_reasoning_that_opens_a_reply_is_not_part_of_it(client, provider):
+    provider.next("<think>let me see</think> A <think> tag", Answer("<think>let me", finish="length"))
+    shown = []
+    reply = await client.complete(replace(asking(provider), on_text=shown.append))
+    assert (reply.text, shown) == ("A <think> tag", ["A", "A <think>", "A <think> tag"])
+    assert (await client.complete(asking(provider))).text == ""
