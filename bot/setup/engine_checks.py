@@ -32,6 +32,9 @@ async def everything(config: Config, services: Services) -> AsyncIterator[Findin
     for revision in revisions:
         for finding in _blueprint(config, services, revision, stages):
             yield finding
+    if (default := await services.store.read(lambda connection: library.current(connection, None))).archived:
+        problem = "It is archived, so chats that have chosen no other can't start runs."
+        yield Finding("warn", f"blueprint {default.name}", f"{problem} Run: purser blueprint restore {default.name}")
     for finding in _unsupported(services, "chat", "the chat", config.chat):
         yield finding
 

@@ -69,6 +69,8 @@ class Workshop:
 
         saved = await self.services.store.write(save)
         lines = [f"Saved {saved.name} as revision {saved.number}.", *self._remarks(data)]
+        if saved.archived:
+            lines.append(f"It is archived, and takes no runs until `purser blueprint restore {saved.name}`.")
         if saved.name in self.config.blueprints:
             lines.append(f"The next edit to [blueprints.{saved.name}] in the config will replace this revision.")
         return "\n".join(lines)

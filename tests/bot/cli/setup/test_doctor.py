@@ -189,3 +189,9 @@ async def test_undelivered_messages_are_listed_without_their_text(purser, doctor
     assert "may not write to this chat" in done.line("telegram:101 was not delivered")
     assert done.line("purser doctor --resend")
     assert "private matter" not in done.text
+
+
+async def test_an_archived_default_blueprint_is_pointed_out(doctor, cli, purser):
+    purser.write_config()
+    await cli("blueprint", "archive", "default")
+    assert "purser blueprint restore default" in (await doctor()).line("warn blueprint default")
