@@ -43,7 +43,7 @@ def console(person: PersonOption = None, config: ConfigOption = None) -> None:
 
     print(sign_in_link(settings.web, transact(config, issue)))
     print(f"It works once, for {credentials.LINK_SECONDS // 60} minutes.", file=sys.stderr)
-    if not gateway.is_serving(settings.data_dir):
+    if not settings.cluster and not gateway.is_serving(settings.data_dir):
         print("Nothing serves it yet: start `purser serve`.", file=sys.stderr)
 
 

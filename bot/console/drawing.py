@@ -10,13 +10,14 @@ from bot.console.story import Story
 from engine.money import CENT
 from engine.run.state import NodeState
 
-BOX_WIDTH, BOX_HEIGHT, COLUMN_GAP, ROW_GAP, MARGIN = 204, 76, 56, 16, 6
+BOX_WIDTH, BOX_HEIGHT, COLUMN_GAP, ROW_GAP, MARGIN = 182, 76, 44, 16, 6
 
 
 @dataclass(frozen=True)
 class Graph:
     width: int
     height: int
+    columns: int
     boxes: dict[str, tuple[int, int]]  # each node's top left corner
     edges: list[tuple[str, bool]]  # an SVG path, and whether the node that it leaves is verified
     box_width: int = BOX_WIDTH
@@ -54,7 +55,9 @@ def graph(nodes: Mapping[str, NodeState]) -> Graph:
     links = [(before, name) for name in nodes for before in inputs[name]]
     edges = [(_edge(boxes[before], boxes[name], floor), nodes[before].phase == "verified") for before, name in links]
     skips = any(depth[name] - depth[before] > 1 for before, name in links)
-    return Graph(2 * MARGIN + len(columns) * across - COLUMN_GAP, floor + (MARGIN if skips else 0), boxes, edges)
+    return Graph(
+        2 * MARGIN + len(columns) * across - COLUMN_GAP, floor + (MARGIN if skips else 0), len(columns), boxes, edges
+    )
 
 
 def _edge(start: tuple[int, int], end: tuple[int, int], floor: int) -> str:

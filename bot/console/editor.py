@@ -35,11 +35,7 @@ def filled(services: Services, panel: str, data: Data, form: MultiDict[Any], *, 
     if panel == "budget":
         return _with(data, panel, fields.filled(inputs(panel, data), form, data.get(panel, {})))
     if panel == "notify":
-        notices = [
-            {"via": via, "on": on.split(), **({"to": to} if to else {})}
-            for via, to, on in _rows(form, "via", "to", "on")
-        ]
-        return _with(data, "notify", notices)
+        return _with(data, "notify", [_notice(*row) for row in _rows(form, "via", "to", "on")])
     data = fields.filled(inputs(panel, data), form, data)
     if panel == "general" and "rule_tool" in form:
         permissions: dict[str, dict[str, str]] = {}
@@ -47,6 +43,11 @@ def filled(services: Services, panel: str, data: Data, form: MultiDict[Any], *, 
             permissions.setdefault(role, {})[tool] = rule
         return _with(data, "permissions", permissions)
     return data
+
+
+def _notice(via: str, to: str, on: str) -> Data:
+    occasions = on.split()
+    return _with(_with({"via": via}, "to", to), "on", occasions if len(occasions) == 1 else None)  # both is the default
 
 
 def _rows(form: MultiDict[Any], *columns: str) -> list[tuple[str, ...]]:

@@ -1,21 +1,17 @@
-"""An admin's decisions on skills over HTTP: each is audited, and settles the buttons in the chats too."""
+"""Reviewing skills over HTTP, for the pages and the API alike."""
 
 import asyncio
 from typing import Literal, assert_never
 
 from sqlalchemy import Connection
 
-from bot import learning
-from bot.cards import skills as cards
+from bot import learning, reviewing
 from bot.console import audit
 from bot.console.errors import Missing
 from bot.hub import Hub
-from bot.outbox import rows as outbox
-from channels.markdown import escape
-from channels.messages import Outgoing
 from engine.requester import Requester
-from engine.skills import library, packages, review
-from engine.skills.library import PENDING, Version
+from engine.skills import library, packages
+from engine.skills.library import Version
 from engine.values import Refusal
 
 Decision = Literal["publish", "reject", "retire", "roll_back"]
@@ -34,39 +30,26 @@ def decide(connection: Connection, by: Requester, name: str, number: int, decisi
     version = get(connection, by, name, number)
     match decision:
         case "publish":
-            decided, action = review.approve(connection, by, name, number), "published a skill"
+            return reviewing.approve(connection, by, name, number)
         case "reject":
-            decided, action = review.reject(connection, by, name, number, reason), "rejected a skill"
-        case "retire" if version.state != "published":
-            raise Refusal(f"{version.label} is {version.standing}, so it can't be retired.")
+            return reviewing.reject(connection, by, name, number, reason)
+        case "retire" if version.state != "published":  # the page was about another version than the one in use
+            raise Refusal(f"{version.label} is not the published version, so it can't be retired.")
         case "retire":
-            decided, action = review.retire(connection, by, name), "retired a skill"
+            return reviewing.retire(connection, by, name)
         case "roll_back":
-            decided, action = review.roll_back(connection, by, name, number), "rolled a skill back to"
+            return reviewing.roll_back(connection, by, name, number)
         case _:
             assert_never(decision)
-    audit.record(connection, by, action, decided.label, reason)
-    _settle_buttons(connection, by, version)
-    return decided
 
 
 def edit(connection: Connection, by: Requester, name: str, number: int, text: str) -> Version:
-    old = get(connection, by, name, number)
-    new = review.edit(connection, by, name, number, text)
-    audit.record(connection, by, "edited a skill into", new.label)
-    _settle_buttons(connection, by, old)
-    return new
+    return reviewing.edit(connection, by, get(connection, by, name, number).name, number, text)
 
 
 async def submit(hub: Hub, by: Requester, package: bytes) -> Version:
     skill = await asyncio.to_thread(packages.read_bytes, package)
-
-    def work(connection: Connection) -> Version:
-        draft = review.submit(connection, by, skill)
-        audit.record(connection, by, "imported a skill", draft.label)
-        return draft
-
-    return await hub.services.store.write(work)
+    return await hub.services.store.write(lambda connection: reviewing.submit(connection, by, skill))
 
 
 async def learn(hub: Hub, by: Requester, *, drafting: bool) -> str:
@@ -89,9 +72,3 @@ async def learn(hub: Hub, by: Requester, *, drafting: bool) -> str:
         return await asyncio.wait_for(outcome.get(), PATIENCE_SECONDS)
     except TimeoutError:
         return "It goes on in the background. Look again in a few minutes."
-
-
-def _settle_buttons(connection: Connection, by: Requester, was: Version) -> None:
-    if was.state in PENDING:
-        decided = cards.decided(get(connection, by, was.name, was.number))
-        outbox.revise(connection, cards.slot(was), Outgoing(markdown=f"📘 {escape(decided)}"))

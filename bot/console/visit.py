@@ -60,7 +60,8 @@ class Visit:
     def __getitem__(self, name: str) -> str:
         """A part of the path, a field of the form or a parameter of the query; empty if there is none."""
         value = self.request.match_info.get(name) or self.form.get(name, self.request.query.get(name, ""))
-        return value.replace("\r\n", "\n").encode(errors="replace").decode() if isinstance(value, str) else ""
+        text = value.replace("\r\n", "\n").replace("\0", "") if isinstance(value, str) else ""
+        return text.encode(errors="replace").decode()
 
     def number(self, name: str) -> int | None:
         if not (text := self[name].strip()):

@@ -1,0 +1,1 @@
+from tests.bot.console.conftest import visitor  # noqa: F401
