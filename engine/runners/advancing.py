@@ -95,11 +95,11 @@ async def wind_down(services: Services, tasks: "Iterable[asyncio.Task[Any]]", gr
     with suppress(TimeoutError):
         async with asyncio.timeout(grace_seconds):
             await services.traffic.drain()
-    left = set(tasks)
-    while left:  # a cancelled job still settles its calls, unless the database is away for too long
+    if left := set(tasks):
         for task in left:
             task.cancel()
-        _, left = await asyncio.wait(left, timeout=LAST_WRITES_SECONDS)
+        # A cancelled job still settles its calls. If the database is away, closing the store ends that wait.
+        await asyncio.wait(left, timeout=LAST_WRITES_SECONDS)
     services.traffic.closing = False
 
 

@@ -1,6 +1,7 @@
 """Postgres and Temporal go away, and come back."""
 
 import asyncio
+import signal
 from contextlib import asynccontextmanager
 
 from tests.engine.harness import until
@@ -44,3 +45,17 @@ async def test_work_waits_and_then_goes_on(cluster, servers, provider, telegram,
     await ben.sees("Echo: during the second")
     await purser.settle()
     assert (len(ben.messages), len(ada.showing("The composed answer"))) == (2, 1)
+
+
+async def test_a_busy_worker_can_be_stopped_while_both_are_away(cluster, servers, provider, ada):
+    provider.hold(stage="execute")
+    await cluster.purser.start()
+    worker = await cluster.worker()
+    await ada.command("run compare X and Y")
+    await provider.arrival(stage="execute")
+    async with (
+        outage(servers.stop_postgres, servers.start_postgres),
+        outage(servers.stop_temporal, servers.start_temporal),
+    ):
+        worker.send_signal(signal.SIGTERM)
+        assert await worker.wait() == 0
