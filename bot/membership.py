@@ -94,7 +94,9 @@ class Membership:
             if who.strip().upper() in (found.pairing_code, found.person.partition(":")[2].upper())
         ]
         if len(same) != 1:
-            raise Refusal(f"{who[:60]} is neither a waiting code nor a known person. Name one as in telegram:123.")
+            raise Refusal(
+                f"{who[:60]} is neither a waiting code nor a known person. Name one as in telegram:123 or slack:U123."
+            )
         return same[0]
 
     def _valid_id(self, channel: str, own_id: str) -> str:

@@ -79,7 +79,7 @@ class PersonalKeys:
         from cryptography.fernet import InvalidToken
 
         sealed = connection.scalar(select(personal_keys.c.sealed).filter_by(person=person, model=model))
-        advice = f"set it on Purser's machine with: purser keys set {person} --model {model}"
+        advice = f"set it in the console, or on Purser's machine with: purser keys set {person} --model {model}"
         if sealed is None:
             raise Refusal(f"This work is charged to your own API key, and none is stored; {advice}")
         try:

@@ -6,6 +6,7 @@ from functools import partial
 from bot.cards.text import lines, paragraphs, quoted
 from bot.commands import console, conversation, feedback, memory, people, runs, schedules, skills, spending
 from bot.inbox.request import Effect, Handler, Request
+from bot.inbox.talk import BUTTON_WORDS
 from channels.markdown import escape
 from engine.values import nearest
 
@@ -36,6 +37,8 @@ async def _help(request: Request) -> Effect:
 
 
 async def _unknown(name: str, request: Request) -> Effect:
+    if name in BUTTON_WORDS:
+        return lambda _: "That is not a command: press the button on the question."
     close = nearest(name, COMMANDS)
     advice = f"Did you mean {request.command(close)}?" if close else f"{request.command('help')} lists them."
     return lambda _: f"There is no command {quoted(name, 40)}. {advice}"

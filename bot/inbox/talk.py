@@ -13,13 +13,15 @@ from bot.outbox import rows as outbox
 from channels.messages import Typing
 from engine import questions
 from engine.conversation import lifecycle as conversations
-from engine.events import Heard, Question
+from engine.events import Heard
+from engine.questions import Stored
 from engine.run import lifecycle, listing
 from engine.store import jobs
 from engine.values import id_for
 
 TYPING_SECONDS = 4.5  # Telegram shows it for five
 MOST_TYPING_CUES = 40
+BUTTON_WORDS = ("approve", "allow", "deny", "continue")
 
 
 async def handle(request: Request) -> Effect:
@@ -29,7 +31,7 @@ async def handle(request: Request) -> Effect:
         return await feedback.start_revision(request, run_id, request.text)
     known, meant_for = await services.store.read(lambda c: (chats.conversation(c, address), _meant_for(request, c)))
     if meant_for:
-        return meant_for
+        return await _answer(request, meant_for) if isinstance(meant_for, Stored) else meant_for
     if not (request.text or request.incoming.files or request.incoming.quoted):
         return lambda _: f"Tell me what you need, or try {request.command('help')}."
 
@@ -61,38 +63,55 @@ def _stop(request: Request, run_id: str, connection: Connection) -> None:
     lifecycle.stop(connection, run_id, request.requester)
 
 
-def _meant_for(request: Request, connection: Connection) -> Effect | None:
-    """What the text does if it is not for the chat agent."""
-    quoted, requester = request.incoming.quoted, request.requester
-    if not request.text or request.incoming.files:
+def _meant_for(request: Request, connection: Connection) -> Effect | Stored | None:
+    """The question that the message answers, or what it does, if it is not for the chat agent."""
+    quoted, requester, word = request.incoming.quoted, request.requester, request.text.lower().rstrip(".!")
+    if not request.text and all(file.voice_seconds is not None for file in request.incoming.files):
         return None
     shown = outbox.showing(connection, request.address, quoted.message_id) if quoted else None
     kind, _, rest = (shown.slot or "").partition(":") if shown else ("", "", "")
     if shown and shown.job_id and kind == "question":
-        replied_to = [q for q in _awaiting_words(connection, shown.job_id) if rest.startswith(q.id)]
-        return partial(_answer, request, replied_to[0]) if replied_to else None
+        asked = [found for found in _open_in(connection, shown.job_id) if rest.startswith(found.question.id)]
+        if asked and asked[0].question.kind == "input":
+            return asked[0]
+        return _point_to_buttons if asked and word in (*BUTTON_WORDS, "yes", "no", "ok") else None
 
     if conversation_id := chats.conversation(connection, request.address):
         live = [run.id for run in listing.search(connection, live=True, conversation_id=conversation_id)]
-        asked = [q for job in (conversation_id, *live) for q in _awaiting_words(connection, job)]
-        own = [question for question in asked if question.requester.person == requester.person]
+        asked = [found for job in (conversation_id, *live) for found in _open_in(connection, job)]
+        theirs = [found for found in asked if found.question.requester.person == requester.person]
+        own = [found for found in theirs if found.question.kind == "input"]
         # In a thread there is no replying to one message, so its questions are answered in the order of asking.
         if (own and request.quotes_its_thread) or (len(own) == 1 and not quoted):
-            return partial(_answer, request, min(own, key=lambda question: question.expires_at))
-    if shown and shown.job_id and kind == "card":
+            return min(own, key=lambda found: found.question.expires_at)
+        if theirs and word in BUTTON_WORDS:
+            return _point_to_buttons
+    if shown and shown.job_id and kind == "card" and not request.incoming.files:
         run = listing.get(connection, shown.job_id)
         if not run.ended_at and (requester.admin or requester.person == run.person):
-            return partial(_stop if request.text.lower().rstrip(".!") == "stop" else steer, request, run.id)
+            return partial(_stop if word == "stop" else steer, request, run.id)
     return None
 
 
-def _awaiting_words(connection: Connection, job_id: str) -> list[Question]:
-    return [question for question in questions.open_in(connection, job_id) if question.kind == "input"]
+def _open_in(connection: Connection, job_id: str) -> list[Stored]:
+    return [Stored(question, job_id, None) for question in questions.open_in(connection, job_id)]
 
 
-def _answer(request: Request, question: Question, connection: Connection) -> None:
-    services = request.services
-    questions.decide(connection, question.id, "reply", request.requester, services.clock(), services.mask(request.text))
+def _point_to_buttons(connection: Connection) -> str:
+    return "Please press a button on the question, so that it is clear what you agree to."
+
+
+async def _answer(request: Request, asked: Stored) -> Effect:
+    services, requester, text = request.services, request.requester, request.text
+    # Someone else's answer is refused below, and their files must not reach the workspace before that.
+    if requester.admin or requester.person == asked.question.requester.person:
+        sent = await attachments.sources(request, asked.job_id, with_quoted=False)
+        text = "\n".join([text, *(f"Attached: {source.text_path or source.path}" for source in sent)]).strip()
+
+    def effect(connection: Connection) -> None:
+        questions.decide(connection, asked.question.id, "reply", requester, services.clock(), services.mask(text))
+
+    return effect
 
 
 async def _keep_typing(request: Request, conversation_id: str) -> None:

@@ -28,7 +28,7 @@ class StartTask(Tool[Objective]):
     name = "start_task"
     description = "Start a run. Its progress and answer are posted here."
     arguments = Objective
-    repeatable = True  # the run's id comes from the call
+    repeatable = True  # the run's id comes from the message and the objective
 
     def __init__(
         self, services: Services, conversation: Claim, heard: Heard, sources: Sequence[Source], recalled: Sequence[str]
@@ -42,7 +42,7 @@ class StartTask(Tool[Objective]):
     async def run(self, arguments: Objective, context: ToolContext) -> Result:
         services, conversation = self._services, self._conversation
         order = lifecycle.Order(
-            id=id_for(context.call_key),
+            id=id_for(f"{conversation.id} {self._heard.at} {arguments.objective.strip()}"),
             objective=arguments.objective,
             requester=self._heard.speaker,
             blueprint_id=self._heard.blueprint_id,

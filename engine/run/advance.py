@@ -1,5 +1,6 @@
 """Works on a run until it ends or has to wait."""
 
+import re
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
@@ -12,7 +13,7 @@ from engine.budget.ledger import Reached
 from engine.budget.limits import Limit, run_account
 from engine.events import Event, RunEnded, WentOffline
 from engine.memory import curated, past, recall
-from engine.money import dollars, micro
+from engine.money import micro
 from engine.run import lifecycle
 from engine.run.gather import gather
 from engine.run.graph import Graph
@@ -133,7 +134,7 @@ class _Run:
                     connection, self._id, questions.about_limit(connection, reached, requester, expires_at)
                 )
             if budget.on_cap == "stop" and balance.settled + reached.needed > balance.ceiling:
-                reason = f"It reached its cap of {dollars(balance.ceiling)}: {questions.no_room(reached)}."
+                reason = f"Its cap of {dollars(balance.ceiling)} leaves no room: {questions.no_room(reached)}."
                 return lifecycle.end(connection, self._id, self._state, RunEnded(state="stopped", reason=reason))
             admin_above = None if budget.admin_above_usd is None else micro(budget.admin_above_usd)
             question = questions.about_cap(
@@ -197,4 +198,5 @@ def _times(count: int) -> str:
 
 
 def _clause(text: str) -> str:
-    return shortened(text, 300).rstrip(". ") or "no reason was given"
+    """Its first sentence. A run's details have the rest."""
+    return re.split(r"(?<=[.!?])\s+(?=[A-Z-])", shortened(text, 300))[0].rstrip(".!? ") or "no reason was given"

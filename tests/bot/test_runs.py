@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fakes.provider import Answer, Failure, Gate, call, node, plan, verdict
+from tests.fakes.provider import Answer, Failure, Gate, call, node, plan, together, verdict
 from tests.fakes.slack import until
 
 TIGHT = {"default": {"budget": {"cap_usd": 0.01}}}
@@ -298,3 +298,46 @@ async def test_a_file_sent_before_the_command_goes_to_that_run_only(purser, prov
         await purser.settle()
     assert ["4711" in seen.text for seen in provider.seen(stage="plan")] == [True, False]
     assert "Bonn,4711" in provider.seen(stage="execute")[1].last
+
+
+async def test_a_file_answers_a_question(purser, provider, ada):
+    provider.next(call("ask_user", question="Which figures?"), stage="execute")
+    await purser.start(blueprints=ASKS)
+    await ada.command("run chart them")
+    await ada.sees("Which figures?")
+    await ada.upload("sales.csv", b"month,total\n1,20\n")
+    await ada.sees("Finished")
+    [run] = await purser.runs()
+    assert "Attached: sources/sales.csv" in provider.seen(stage="execute")[1].last
+    assert (purser.engine.services.workspaces.of(run.id) / "sources/sales.csv").exists()
+    assert not provider.seen(stage="chat")
+
+
+async def test_typing_approve_points_to_the_button_and_costs_nothing(purser, provider, ada):
+    await purser.start(blueprints=TIGHT)
+    await ada.command("run compare X and Y")
+    await ada.sees("The cap is reached")
+    await ada.say("Approve")
+    await ada.sees("press a button on the question")
+    await ada.command("approve")
+    await ada.sees("That is not a command")
+    assert not provider.requests
+
+
+async def test_the_same_task_twice_in_one_reply_is_one_run(purser, provider, ada):
+    task = call("start_task", objective="compare X and Y")
+    provider.next(together(task, task), stage="chat")
+    await purser.start()
+    await ada.say("compare them")
+    await ada.sees("Finished")
+    assert len(await purser.runs()) == 1
+
+
+async def test_a_failure_is_one_sentence_and_the_details_have_the_rest(purser, provider, ada):
+    provider.next(verdict(False, "The total is wrong! Use 36 months."), stage="verify")
+    await purser.start(blueprints={"default": {"max_repeat_passes": 0}})
+    await ada.command("run compare X and Y")
+    assert "rejected once: The total is wrong." in (failure := await ada.sees("rejected once")).text
+    assert "36 months" not in failure.text
+    await ada.press("Details")
+    await ada.sees("Use 36 months")
