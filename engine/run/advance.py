@@ -13,7 +13,7 @@ from engine.budget.ledger import Reached
 from engine.budget.limits import Limit, run_account
 from engine.events import Event, RunEnded, WentOffline
 from engine.memory import curated, past, recall
-from engine.money import micro
+from engine.money import dollars, micro
 from engine.run import lifecycle
 from engine.run.gather import gather
 from engine.run.graph import Graph

@@ -56,7 +56,6 @@ class RunState(JobState):
         self.offline: events.WentOffline | None = None
         self.resumed = False
         self.pruned = False
-        self.pruned = False
         self.end: RunEnded | None = None
 
     @classmethod
@@ -146,8 +145,6 @@ class RunState(JobState):
                 self.offline = event
             case events.Resumed():
                 self.resumed = True
-            case events.Pruned():
-                self.pruned = True
             case events.Pruned():
                 self.pruned = True
             case RunEnded():
