@@ -10,6 +10,7 @@ from bot.cli import (
     console,
     demo,
     doctor,
+    evaluate,
     init,
     keys,
     learn,
@@ -42,6 +43,7 @@ app.add_typer(console.app, name="tokens", rich_help_panel="Manage")
 app.add_typer(memory.app, name="memory", rich_help_panel="Manage")
 app.add_typer(skills.app, name="skills", rich_help_panel="Manage")
 app.command(rich_help_panel="Manage")(learn.learn)
+app.command("eval", rich_help_panel="Manage")(evaluate.evaluate)
 for command in (operations.backup, operations.restore, operations.migrate_db, operations.prune):
     app.command(rich_help_panel="Operate")(command)
 app.add_typer(service.app, name="service", rich_help_panel="Operate")
