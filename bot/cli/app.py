@@ -1,6 +1,7 @@
 """The `purser` command."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -29,23 +30,30 @@ from bot.cli import (
 from bot.cli.common import ConfigOption
 from engine.values import Refusal
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Set up": [init.init, doctor.doctor, init.manifest, demo.demo],
+    "Work": [serve.serve, worker.worker, terminal.chat, terminal.run, terminal.resume],
+    "Runs": [runs.runs, runs.show, runs.stop, usage.usage, console.console],
+    "Manage": [learn.learn],
+    "Operate": [operations.backup, operations.restore, operations.migrate_db, operations.prune],
+}
+GROUPS = {
+    "blueprint": blueprints.app,
+    "users": users.app,
+    "keys": keys.app,
+    "schedules": schedules.app,
+    "tokens": console.app,
+    "memory": memory.app,
+    "skills": skills.app,
+}
 
-for command in (init.init, doctor.doctor, init.manifest, demo.demo):
-    app.command(rich_help_panel="Set up")(command)
-for command in (serve.serve, worker.worker, terminal.chat, terminal.run, terminal.resume):
-    app.command(rich_help_panel="Work")(command)
-for command in (runs.runs, runs.show, runs.stop, usage.usage, console.console):
-    app.command(rich_help_panel="Runs")(command)
-for name, group in (("blueprint", blueprints), ("users", users), ("keys", keys), ("schedules", schedules)):
-    app.add_typer(group.app, name=name, rich_help_panel="Manage")
-app.add_typer(console.app, name="tokens", rich_help_panel="Manage")
-app.add_typer(memory.app, name="memory", rich_help_panel="Manage")
-app.add_typer(skills.app, name="skills", rich_help_panel="Manage")
-app.command(rich_help_panel="Manage")(learn.learn)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+for panel, commands in COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
 app.command("eval", rich_help_panel="Manage")(evaluate.evaluate)
-for command in (operations.backup, operations.restore, operations.migrate_db, operations.prune):
-    app.command(rich_help_panel="Operate")(command)
+for name, group in GROUPS.items():
+    app.add_typer(group, name=name, rich_help_panel="Manage")
 app.add_typer(service.app, name="service", rich_help_panel="Operate")
 app.add_typer(blueprints.app, name="blueprints", hidden=True)
 
