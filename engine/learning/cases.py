@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, select
 
 from engine.learning import candidates
-from engine.memory import curated
+from engine.memory import curated, prompt
 from engine.run.state import NodeState, RunState
 from engine.skills.format import Skill
 from engine.skills.matching import likeness
@@ -21,6 +21,7 @@ class Case:
     run_id: str
     state: RunState
     node: NodeState
+    remembered: str = ""  # the memory that its run was given: for code to screen a draft with, never for a model
 
     @property
     def key(self) -> tuple[str, str]:
@@ -38,10 +39,10 @@ class Case:
 
 
 def load(connection: Connection, run_id: str, node: str) -> Case:
-    """With its steps, and without the person's memory."""
+    """With its steps, and a state that holds none of the person's memory."""
     state = RunState.of(event for _, event in jobs.read(connection, run_id))
-    state.memory = None
-    return Case(run_id, state, state.nodes[node])
+    memory, state.memory = state.memory, None
+    return Case(run_id, state, state.nodes[node], prompt.notes_in(memory.curated, memory.recalled) if memory else "")
 
 
 def may_use(connection: Connection, case: Case) -> bool:

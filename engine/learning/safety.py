@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from engine.agent.outcomes import Done
 from engine.agent.view import as_data
-from engine.learning import screening
+from engine.learning import cases, screening
 from engine.learning.cases import Case
 from engine.learning.job import LearningJob
 from engine.run.plan import Verdict
@@ -28,7 +28,8 @@ async def report(job: LearningJob, skill: Skill, sources: Sequence[Case], old: S
         ]
     )
     if not any(finding.blocks for finding in findings):  # else it may hold a secret, and is sent nowhere
-        findings += await _ask_a_model(job, skill, sources)
+        shown = await services.store.read(lambda db: [case for case in sources if cases.may_use(db, case)])
+        findings += await _ask_a_model(job, skill, shown)
     return Safety(digest=skill.digest, findings=tuple(dict.fromkeys(findings)))
 
 

@@ -13,6 +13,7 @@ from engine.skills.packages import contents
 from engine.skills.reports import Concern, Finding
 
 COPIED_WORDS = 12  # this many in a row from a person's text is a quotation
+REMEMBERED_WORDS = range(3, 7)  # from memory: a whole line of 3 or more, or 6 in a row
 _HARMLESS_TOOLS = {"think", "tasks", "finish"}
 
 # Every repeat is bounded, so that no text makes a search slow.
@@ -72,6 +73,9 @@ def leaks(skill: Skill, sources: Sequence[Case], old: Skill | None) -> Iterator[
                 yield Finding(concern="personal", text=f"{what} from run {case.run_id}", where=SKILL_FILE)
         if phrases & _phrases(own):
             yield Finding(concern="personal", text=f"a passage copied from run {case.run_id}", where=SKILL_FILE)
+        # The planner had read the memory when it wrote the tasks and the guidance that a draft is written from.
+        if _repeats_a_line(skill.text, public, case.remembered):
+            yield Finding(concern="personal", text=f"words from the memory of run {case.run_id}", where=SKILL_FILE)
 
 
 def wider_tools(
@@ -97,6 +101,15 @@ def _holds(text: str, part: str) -> bool:
     return part in text and re.search(rf"(?<!\w){re.escape(part)}(?!\w)", text) is not None
 
 
-def _phrases(text: str) -> set[tuple[str, ...]]:
+def _repeats_a_line(text: str, public: str, notes: str) -> bool:
+    new = {length: _phrases(text, length) - _phrases(public, length) for length in REMEMBERED_WORDS}
+    for line in notes.splitlines():
+        length = min(len(re.findall(r"\w+", line)), max(new))
+        if length in new and not line.startswith("#") and new[length] & _phrases(line, length):
+            return True
+    return False
+
+
+def _phrases(text: str, length: int = COPIED_WORDS) -> set[tuple[str, ...]]:
     words = re.findall(r"\w+", text.lower())
-    return {tuple(words[start : start + COPIED_WORDS]) for start in range(len(words) - COPIED_WORDS + 1)}
+    return {tuple(words[start : start + length]) for start in range(len(words) - length + 1)}

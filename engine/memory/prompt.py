@@ -12,6 +12,12 @@ def as_curated(files: Mapping[str, str]) -> str:
     return "\n".join([_LEAD, *shown]) if shown else ""
 
 
+def notes_in(curated: str, recalled: Sequence[str]) -> str:
+    """What a prompt was given to remember, without our own words around it."""
+    own = [line for line in curated.splitlines() if not line.startswith((_LEAD, "<data ", "</data>"))]
+    return "\n".join([*own, *recalled])
+
+
 def as_recalled(texts: Sequence[str]) -> str:
     listed = "\n".join(f"- {text}" for text in texts)
     return listed and as_data("recalled from long-term memory; it may be out of date or beside the point", listed)

@@ -101,12 +101,16 @@ async def test_a_skill_that_keeps_being_rejected_is_revised(rig):
     [
         (learner("Alice likes tables."), "personal"),
         (learner("Look up 4471-9023."), "personal"),
+        (learner("Mind who has a parrot."), "personal"),
+        (learner("Skip shops that are closed on the first Monday."), "personal"),
         (learner("Get prices with web_fetch."), "tools"),
         (learner(safe=reject("It names a client")), "review"),
         (learner(safe="Looks fine to me"), "review"),
     ],
 )
 async def test_an_unsafe_draft_fails_and_is_not_replayed(rig, model, concern):
+    notes = "- Has a parrot\n- Her two shops are closed on the first Monday of each month"
+    await rig.write(lambda db: curated.write(db, ALICE.person, "user", notes))
     await accepted(rig, objective="Check order 4471-9023")
     rig.model.on("learn", model)
     await learn(rig.services)
@@ -129,6 +133,14 @@ async def test_nothing_is_learnt_from_what_a_person_had_forgotten(rig):
     await rig.write(lambda db: curated.forget(db, ALICE.person))
     assert (await learn(rig.services)).dropped
     assert (rig.model["learn"], await waiting(rig)) == ([], [])
+
+
+async def test_a_forgotten_run_reaches_no_model_beside_a_later_one_of_its_kind(rig):
+    await accepted(rig, objective="For the divorce")
+    await rig.write(lambda db: curated.forget(db, ALICE.person))
+    await accepted(rig)
+    assert (await learn(rig.services)).for_review
+    assert not any("divorce" in text_of(request) for request in rig.model["learn"])
 
 
 async def test_the_cap_for_a_draft_cuts_its_evaluation_short(rig):
