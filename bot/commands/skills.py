@@ -20,11 +20,13 @@ from engine.values import Refusal
 
 MOST_LISTED = 30
 _WAYS = ("NAME", "review NAME [N]", "import", "edit NAME [N]", "check", "retire NAME", "rollback NAME [N]")
+_AS_REVIEW = ("show", "approve", "publish", "reject")  # a decision is made on the card, beside the diff
 
 
 async def skills(request: Request) -> Effect:
     verb, _, rest = request.text.partition(" ")
-    if (verb := verb.lower()) not in ("review", "import", "edit", "check", "retire", "rollback"):
+    verb = "review" if rest and verb.lower() in _AS_REVIEW else verb.lower()
+    if verb not in ("review", "import", "edit", "check", "retire", "rollback"):
         return partial(_figures, request)
     _require_reviewer(request)
     if verb == "check":
@@ -81,7 +83,7 @@ async def pressed(request: Request, argument: str) -> Effect:
 def _figures(request: Request, connection: Connection) -> str:
     by = request.requester
     by = by if by.private else by.model_copy(update={"admin": False})  # a draft may still hold private details
-    name = library.get(connection, by, request.text).name if request.text.lower() not in ("", "list") else None
+    name = None if request.text.lower() in ("", "list", "help") else library.get(connection, by, request.text).name
     found = [row for row in effects.figures(connection, by, name) if name or row[0].state in (*PENDING, "published")]
     return paragraphs(
         *(cards.one_version(*row) for row in found[:MOST_LISTED]),

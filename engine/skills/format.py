@@ -36,6 +36,8 @@ class Skill:
 
 
 def decoded(data: bytes) -> str:
+    if data.startswith(b"PK\x03\x04"):
+        raise Refusal(f"That is a zip, and an edit takes {SKILL_FILE} alone. Import the zip to make a new version.")
     try:
         return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
     except UnicodeDecodeError:
@@ -58,7 +60,8 @@ def parse(text: str, files: Mapping[str, bytes] | None = None, folder: str = "")
     name, description = as_name(_text(fields, "name") or folder), " ".join(_text(fields, "description").split())
     if not name:
         raise Refusal("A skill needs a name of lower-case letters, digits and hyphens.")
-    if not 0 < len(description) <= LONGEST_DESCRIPTION or not description.isprintable():
+    # Many emoji hold a joiner, which doesn't count as printable.
+    if not 0 < len(description) <= LONGEST_DESCRIPTION or not description.replace("\u200d", "").isprintable():
         raise Refusal(f"A skill needs a description of 1 to {LONGEST_DESCRIPTION:,} printable characters.")
     if not instructions:
         raise Refusal(f"{SKILL_FILE} has no instructions after its front matter.")

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from bot.cli.app import app
 from bot.console import audit
+from engine.skills import packages
 from engine.values import Refusal
 from tests.engine.teaching import skill
 from tests.fakes.provider import call, node, plan, verdict
@@ -123,3 +124,15 @@ async def test_an_unsafe_import_is_mended_in_the_chat(purser, provider, ada, com
     await olga.command("skills check")
     await olga.press("Publish")
     await olga.sees("v2 is published")
+
+
+async def test_what_an_admin_may_try_in_a_chat_leads_somewhere(purser, ada):
+    await purser.start()
+    olga, text = ada.other("Olga"), skill().text.replace("Compare the", "👩\u200d💻 Compare the")
+    await olga.upload("SKILL.md", text.encode(), "/skills import")
+    await olga.upload("skill.zip", packages.as_zip(skill()), f"/skills edit {NAME} 1")
+    await olga.sees("Import the zip")
+    await olga.command(f"skills publish {NAME} v1")
+    await olga.sees(f"{NAME} v1: draft")
+    await olga.command("skills help")
+    await olga.sees("/skills rollback NAME")
