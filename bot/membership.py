@@ -45,7 +45,7 @@ class Membership:
         )
 
     def admit(self, who: str, *, admin: bool = False) -> str:
-        found = self._named(who)
+        found = self.named(who)
         people.change(self.connection, found.person, role="admin" if admin else "member", pairing_code=None)
         if found.role == "pending":
             outbox.put(
@@ -56,7 +56,7 @@ class Membership:
         return self._settled(found, f"{found.name or found.person} is admitted{' as an admin' if admin else ''}.")
 
     def remove(self, who: str) -> str:
-        found = self._named(who)
+        found = self.named(who)
         channel, _, own_id = found.person.partition(":")
         if own_id in self.config.allow_list(channel).admins:
             raise Refusal(f"{found.person} is an admin by the config file. Take them out of [{channel}] admins there.")
@@ -69,7 +69,7 @@ class Membership:
         )
 
     def set_daily_cap(self, who: str, amount: str) -> str:
-        found = self._named(who, terminal=True)
+        found = self.named(who, terminal=True)
         try:
             cap = (
                 None
@@ -82,7 +82,7 @@ class Membership:
         has = "the usual daily cap" if cap is None else f"a daily cap of {dollars(cap)}"
         return f"{found.name or found.person} now has {has}."
 
-    def _named(self, who: str, *, terminal: bool = False) -> Person:
+    def named(self, who: str, *, terminal: bool = False) -> Person:
         """By a pairing code, by `channel:id`, or by an id alone where that is enough."""
         channel, colon, own_id = who.strip().partition(":")
         channels = [*self.config.channel_settings, *(["terminal"] if terminal else [])]

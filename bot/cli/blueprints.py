@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from bot.cli.common import ConfigOption, load_config, open_engine
+from bot.cli.common import ConfigOption, load_config, open_engine, operator
 from bot.cli.groups import group
 from bot.cli.printing import print_table
 
@@ -117,6 +117,6 @@ def _in_workshop(given: Path | None, work: "Callable[[Workshop], Awaitable[T]]")
     async def once() -> T:
         config = load_config(given)
         async with open_engine(given, config) as engine:
-            return await work(Workshop(config, engine.services))
+            return await work(Workshop(config, engine.services, operator()))
 
     return asyncio.run(once())

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from bot.config.schema import Config
     from engine.engine import Engine
+    from engine.requester import Requester
 
 T = TypeVar("T")
 
@@ -29,6 +30,21 @@ def load_config(given: Path | None) -> "Config":
     from bot.config import file, loading
 
     return loading.load(file.find(given))
+
+
+def operator() -> "Requester":
+    """Whoever can run a command has the data folder, and so counts as an admin."""
+    from channels.terminal.channel import login_name
+    from engine.requester import Requester
+
+    return Requester(person=f"terminal:{login_name()}", name=login_name(), admin=True, place="terminal")
+
+
+def record(connection: "Connection", action: str, subject: str, detail: str = "") -> None:
+    """Puts the operator's change into the audit log."""
+    from bot.console import audit
+
+    audit.record(connection, operator(), action, subject, detail)
 
 
 def transact(given: Path | None, work: "Callable[[Connection], T]") -> T:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.cli.common import ConfigOption, load_config, on_signals, transact
+from bot.cli.common import ConfigOption, load_config, on_signals, operator, record, transact
 from bot.cli.groups import group
 from bot.cli.printing import print_table
 from engine.values import Refusal
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
     from bot.config.schema import Config
-    from engine.requester import Requester
 
 PersonOption = Annotated[
     str | None,
@@ -31,14 +30,14 @@ PersonOption = Annotated[
 def console(person: PersonOption = None, config: ConfigOption = None) -> None:
     """Print a link that signs you in to the console, once."""
     from bot import gateway
-    from bot.console import audit, credentials
+    from bot.console import credentials
     from bot.console.addresses import sign_in_link
 
     settings = load_config(config)
 
     def issue(connection: "Connection") -> str:
         who = _admitted(connection, settings, person)
-        audit.record(connection, _operator(), "made a sign-in link", who)
+        record(connection, "made a sign-in link", who)
         return credentials.new_link(connection, who, None, time.time())
 
     print(sign_in_link(settings.web, transact(config, issue)))
@@ -92,13 +91,13 @@ def create(
     config: ConfigOption = None,
 ) -> None:
     """Print a new token. It can do what its person can, and is shown only now."""
-    from bot.console import audit, credentials
+    from bot.console import credentials
 
     settings = load_config(config)
 
     def issue(connection: "Connection") -> str:
         who = _admitted(connection, settings, person)
-        audit.record(connection, _operator(), "made an API token", name, f"for {who}")
+        record(connection, "made an API token", name, f"for {who}")
         return credentials.new_token(connection, who, name, time.time())
 
     print(transact(config, issue))
@@ -111,22 +110,15 @@ def revoke(
     """Revoke a token, at once."""
     from bot.console import credentials
 
-    token = transact(config, lambda connection: credentials.revoke_token(connection, token_id.strip(), _operator()))
+    token = transact(config, lambda connection: credentials.revoke_token(connection, token_id.strip(), operator()))
     print(f"Revoked the token {token.label}.")
-
-
-def _operator() -> "Requester":
-    from channels.terminal.channel import login_name
-    from engine.requester import Requester
-
-    return Requester(person=f"terminal:{login_name()}", admin=True, place="terminal")
 
 
 def _admitted(connection: "Connection", config: "Config", person: str | None) -> str:
     from bot import people
 
     if person is None:
-        return _operator().person
+        return operator().person
     if people.role(connection, config, person.strip()) not in ("admin", "member"):
         raise Refusal(f"{person[:60]} is not admitted by name. `purser users` lists those who are.")
     return person.strip()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from bot.cli.common import ConfigOption, load_config, open_engine
+from bot.cli.common import ConfigOption, load_config, open_engine, record
 from bot.cli.groups import group
 from bot.cli.printing import print_table
 from engine.values import Refusal, did_you_mean
@@ -52,7 +52,12 @@ def set_key(context: typer.Context, who: Who, model: ModelOption = "default", co
     if model not in settings.models:
         raise Refusal(f"--model takes one of: {', '.join(settings.models)}.{did_you_mean(model, settings.models)}")
     key = _read_key(f"{person}'s API key for {settings.models[model].model}")
-    _with_keys(config, settings, lambda keys, connection: keys.put(connection, person, model, key))
+
+    def put(keys: "PersonalKeys", connection: "Connection") -> None:
+        keys.put(connection, person, model, key)
+        record(connection, "set the provider key of", person, model)
+
+    _with_keys(config, settings, put)
     print(f"Stored {person}'s key for the model {model}.")
 
 
@@ -60,8 +65,13 @@ def set_key(context: typer.Context, who: Who, model: ModelOption = "default", co
 def remove(who: Who, model: ModelOption = "default", config: ConfigOption = None) -> None:
     """Delete a person's key."""
     person = _person(who)
-    if not _with_keys(config, load_config(config), lambda keys, connection: keys.remove(connection, person, model)):
-        raise Refusal(f"{person} has no key for the model {model}. `purser keys` lists them.")
+
+    def delete(keys: "PersonalKeys", connection: "Connection") -> None:
+        if not keys.remove(connection, person, model):
+            raise Refusal(f"{person} has no key for the model {model}. `purser keys` lists them.")
+        record(connection, "removed the provider key of", person, model)
+
+    _with_keys(config, load_config(config), delete)
     print(f"Removed {person}'s key for the model {model}.")
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.cli.common import ConfigOption, transact
+from bot.cli.common import ConfigOption, record, transact
 from bot.cli.editor import run_editor
 from bot.cli.groups import group
 from bot.cli.printing import print_table
@@ -71,7 +71,7 @@ def edit(
         run_editor(draft)
         text = _text_of(draft)
         if curated.tidy(text) != before:
-            transact(config, lambda db: curated.write(db, _known(db, owner), target, text, expected=before))
+            transact(config, lambda db: _write(db, owner, {target: text}, expected=before))
     except Refusal as refusal:
         raise Refusal(f"{refusal} Your text is in {draft}") from None
     shutil.rmtree(draft.parent, ignore_errors=True)
@@ -113,7 +113,7 @@ def import_files(
     found = [one for path in paths for one in _files_at(path.expanduser())]
     targets = curated.targets_of([path.name for path in found], _target(file) if file else None)
     texts = {target: _text_of(path) for target, path in zip(targets, found, strict=True)}
-    transact(config, lambda db: [curated.write(db, _known(db, owner), *pair) for pair in texts.items()])
+    transact(config, lambda db: _write(db, owner, texts))
     print(f"Replaced {' and '.join(curated.FILES[target] for target in targets)}.")
 
 
@@ -129,7 +129,12 @@ def forget(
     known = transact(config, lambda db: _known(db, owner))
     if not yes:
         typer.confirm(f"Erase all that is remembered for {known}?", abort=True)
-    transact(config, lambda db: curated.forget(db, known))
+
+    def erase(connection: "Connection") -> None:
+        curated.forget(connection, known)
+        record(connection, "erased the memory of", known)
+
+    transact(config, erase)
     print("Erased.")
 
 
@@ -137,6 +142,15 @@ def _read(config: Path | None, owner: str) -> "Memory":
     from engine.memory import curated
 
     return transact(config, lambda db: curated.read(db, _known(db, owner)))
+
+
+def _write(connection: "Connection", owner: str, texts: "dict[Target, str]", expected: str | None = None) -> None:
+    from engine.memory import curated
+
+    known = _known(connection, owner)
+    for target, text in texts.items():
+        curated.write(connection, known, target, text, expected=expected)
+        record(connection, f"edited {curated.FILES[target]} of", known)
 
 
 def _known(connection: "Connection", given: str) -> str:

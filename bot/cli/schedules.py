@@ -2,14 +2,18 @@
 
 import json
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bot.cli.common import ConfigOption, transact
+from bot.cli.common import ConfigOption, record, transact
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from bot.schedules.rows import Schedule
 
 app = typer.Typer()
@@ -46,27 +50,40 @@ def list_(config: ConfigOption = None, as_json: JsonOption = False) -> None:
 @app.command()
 def pause(schedule_id: IdArgument, config: ConfigOption = None) -> None:
     """Start no more runs until it is resumed."""
-    from bot.schedules import control, rows
+    from bot.schedules import control
 
     because = "An admin paused it from the command line."
-    print(_described(transact(config, lambda c: control.pause(c, rows.get(c, schedule_id), because))))
+    print(_described(_change(config, schedule_id, "paused", control.pause, because)))
 
 
 @app.command()
 def resume(schedule_id: IdArgument, config: ConfigOption = None) -> None:
     """Go on from the next slot."""
-    from bot.schedules import control, rows
+    from bot.schedules import control
 
-    print(_described(transact(config, lambda c: control.resume(c, rows.get(c, schedule_id), time.time()))))
+    print(_described(_change(config, schedule_id, "resumed", control.resume, time.time())))
 
 
 @app.command()
 def delete(schedule_id: IdArgument, config: ConfigOption = None) -> None:
     """Delete a schedule. A run that it has started goes on."""
-    from bot.schedules import control, rows
+    from bot.schedules import control
 
-    deleted = transact(config, lambda c: control.delete(c, rows.get(c, schedule_id)))
+    deleted = _change(config, schedule_id, "deleted", control.delete)
     print(f"Deleted the schedule {deleted.id}.")
+
+
+def _change(
+    config: Path | None, schedule_id: str, done: str, change: "Callable[..., Schedule]", *arguments: object
+) -> "Schedule":
+    from bot.schedules import rows
+
+    def work(connection: "Connection") -> "Schedule":
+        changed = change(connection, rows.get(connection, schedule_id), *arguments)
+        record(connection, f"{done} a schedule", changed.id)
+        return changed
+
+    return transact(config, work)
 
 
 def _described(schedule: "Schedule") -> str:

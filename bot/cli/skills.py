@@ -1,7 +1,8 @@
-"""purser skills. Whoever can run it has the data folder, and so counts as an admin."""
+"""purser skills"""
 
 import asyncio
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.cli.common import ConfigOption, transact
+from bot.cli.common import ConfigOption, operator, transact
 from bot.cli.editor import run_editor
 from bot.cli.learn import one_pass
 from bot.cli.printing import print_table, utf8_stdout
@@ -19,15 +20,21 @@ from bot.cli.printing import print_table, utf8_stdout
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from engine.requester import Requester
     from engine.skills.format import Skill
     from engine.skills.library import Version
 
 app = typer.Typer()
 
+
+def _version(given: str) -> int:
+    if not (found := re.fullmatch(r"[vV]?(\d{1,9})", given)):
+        raise typer.BadParameter("a version is written as 2 or v2.")
+    return int(found[1])
+
+
 Name = Annotated[str, typer.Argument(metavar="NAME")]
-Number = Annotated[int, typer.Argument(metavar="VERSION", help="Its number, as the list shows it.")]
-AnyNumber = Annotated[int | None, typer.Argument(metavar="[VERSION]", help="By default the newest.")]
+Number = Annotated[int, typer.Argument(metavar="VERSION", parser=_version, help="Its number, as the list shows it.")]
+AnyNumber = Annotated[int | None, typer.Argument(metavar="[VERSION]", parser=_version, help="By default the newest.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print them as JSON.")]
 
 
@@ -48,7 +55,7 @@ def list_(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     from engine.money import DOLLAR, dollars
     from engine.skills import effects
 
-    found = transact(config, lambda connection: effects.figures(connection, _admin()))
+    found = transact(config, lambda connection: effects.figures(connection, operator()))
     if as_json:
         rows = [
             {"name": v.name, "version": v.number, "state": v.state, "description": v.description}
@@ -86,7 +93,7 @@ def show(name: Name, number: AnyNumber = None, config: ConfigOption = None) -> N
     from bot.cards import skills as cards
     from engine.skills import review
 
-    dossier = transact(config, lambda connection: review.dossier(connection, _admin(), name, number))
+    dossier = transact(config, lambda connection: review.dossier(connection, operator(), name, number))
     parts = (cards.heading(dossier), dossier.diff, "\n".join(cards.report_lines(dossier.reports)))
     print(cards.visible("\n\n".join(parts)), file=utf8_stdout())
 
@@ -100,13 +107,15 @@ def import_(
     from engine.skills import packages
 
     skill = packages.read_path(path)
-    _drafted(transact(config, lambda connection: reviewing.submit(connection, _admin(), skill)))
+    _drafted(transact(config, lambda connection: reviewing.submit(connection, operator(), skill)))
 
 
 @app.command()
 def export(
     name: Name,
-    number: Annotated[int | None, typer.Argument(metavar="[VERSION]", help="By default the published one.")] = None,
+    number: Annotated[
+        int | None, typer.Argument(metavar="[VERSION]", parser=_version, help="By default the published one.")
+    ] = None,
     to: Annotated[Path | None, typer.Option(help="A new folder, or a name that ends in .zip.")] = None,
     config: ConfigOption = None,
 ) -> None:
@@ -115,7 +124,7 @@ def export(
     from engine.values import Refusal
 
     def read(connection: "Connection") -> "Skill":
-        version = library.get(connection, _admin(), name, number)
+        version = library.get(connection, operator(), name, number)
         live = library.published(connection, version.name) if number is None else None
         return library.content(connection, live or version)
 
@@ -151,14 +160,16 @@ def edit(
     from engine.skills.format import SKILL_FILE, decoded
     from engine.values import Refusal
 
-    old = transact(config, lambda connection: library.get(connection, _admin(), name, number))
+    old = transact(config, lambda connection: library.get(connection, operator(), name, number))
     path = file or Path(tempfile.mkdtemp(prefix="purser-")) / SKILL_FILE
     if not file:
         path.write_bytes(old.text.encode())
         run_editor(path)
     try:
         text = decoded(path.read_bytes())
-        _drafted(transact(config, lambda connection: reviewing.edit(connection, _admin(), old.name, old.number, text)))
+        _drafted(
+            transact(config, lambda connection: reviewing.edit(connection, operator(), old.name, old.number, text))
+        )
     except OSError as error:
         raise Refusal(f"Can't read {path}: {error.strerror}.") from None
     except Refusal as refusal:
@@ -199,7 +210,9 @@ def retire(name: Name, config: ConfigOption = None) -> None:
 @app.command()
 def rollback(
     name: Name,
-    number: Annotated[int | None, typer.Argument(metavar="[VERSION]", help="By default the one before.")] = None,
+    number: Annotated[
+        int | None, typer.Argument(metavar="[VERSION]", parser=_version, help="By default the one before.")
+    ] = None,
     config: ConfigOption = None,
 ) -> None:
     """Publish again a version that was published before."""
@@ -208,17 +221,10 @@ def rollback(
     _decide(config, reviewing.roll_back, name, number)
 
 
-def _admin() -> "Requester":
-    from channels.terminal.channel import login_name
-    from engine.requester import Requester
-
-    return Requester(person=f"terminal:{login_name()}", name=login_name(), admin=True)
-
-
 def _decide(config: Path | None, decision: "Callable[..., Version]", *arguments: object) -> None:
     from bot.cards.skills import decided, visible
 
-    print(visible(decided(transact(config, lambda connection: decision(connection, _admin(), *arguments)))))
+    print(visible(decided(transact(config, lambda connection: decision(connection, operator(), *arguments)))))
 
 
 def _drafted(version: "Version") -> None:

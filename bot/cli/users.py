@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from bot.cli import operations
-from bot.cli.common import ConfigOption, load_config, transact
+from bot.cli.common import ConfigOption, load_config, record, transact
 from bot.cli.groups import group
 from bot.cli.printing import print_table
 
@@ -52,13 +52,13 @@ def admit(
     config: ConfigOption = None,
 ) -> None:
     """Let someone in."""
-    _change(config, lambda membership: membership.admit(who, admin=admin))
+    _change(config, who, lambda membership: membership.admit(who, admin=admin))
 
 
 @app.command()
 def remove(who: Who, config: ConfigOption = None) -> None:
     """Shut someone out and stop their runs, or refuse someone who is waiting."""
-    _change(config, lambda membership: membership.remove(who))
+    _change(config, who, lambda membership: membership.remove(who))
 
 
 @app.command()
@@ -68,7 +68,7 @@ def cap(
     config: ConfigOption = None,
 ) -> None:
     """Set one person's daily cap, in place of the config's user_daily_usd."""
-    _change(config, lambda membership: membership.set_daily_cap(who, amount))
+    _change(config, who, lambda membership: membership.set_daily_cap(who, amount))
 
 
 @app.command()
@@ -79,10 +79,16 @@ def link(config: ConfigOption = None) -> None:
     print(asyncio.run(invite_admin(load_config(config))))
 
 
-def _change(given: Path | None, change: "Callable[[Membership], str]") -> None:
+def _change(given: Path | None, who: str, change: "Callable[[Membership], str]") -> None:
     from channels.terminal.screen import harmless
 
-    print(harmless(_with_membership(given, change)))  # it names the person, and people choose their own names
+    def recorded(membership: "Membership") -> str:
+        person = membership.named(who, terminal=True).person  # first, since the change uses a pairing code up
+        outcome = change(membership)
+        record(membership.connection, "changed a person", person, outcome)
+        return outcome
+
+    print(harmless(_with_membership(given, recorded)))  # it names the person, and people choose their own names
 
 
 def _with_membership(given: Path | None, work: "Callable[[Membership], T]") -> T:

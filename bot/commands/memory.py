@@ -6,6 +6,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from bot.cards.text import lines, paragraphs
+from bot.console import audit
 from bot.inbox.request import Effect, Request
 from channels.errors import Misconfigured, TooLarge, Undeliverable
 from channels.markdown import code_block
@@ -33,7 +34,8 @@ async def forget(request: Request) -> Effect:
     _require_say_over_all(request, "erase")
 
     def effect(connection: Connection) -> str:
-        curated.forget(connection, curated.owner_of(request.requester))
+        curated.forget(connection, owner := curated.owner_of(request.requester))
+        audit.record(connection, request.requester, "erased the memory of", owner)
         return lines(
             "Erased: both memory files, and the past that I could search. Our conversation starts afresh.",
             "The Memory Gateway keeps its own copy, which only its operator can erase."
@@ -52,7 +54,7 @@ def _forget_entry(request: Request, connection: Connection) -> str:
         count = f"{len(found)} entries have" if found else "No entry has"
         return f"{count} those words, so nothing was erased. {request.command('memory')} shows them all."
     [(target, entry)] = found
-    curated.write(connection, owner, target, entries.remove(texts[target], entry))
+    _write(request, connection, target, entries.remove(texts[target], entry))
     return paragraphs(
         f"Removed from {FILES[target]}:",
         code_block(entry),
@@ -107,13 +109,18 @@ async def _import(request: Request, chosen: Target | None) -> Effect:
     texts = {target: await _text_of(request, file) for target, file in zip(targets, files, strict=True)}
 
     def effect(connection: Connection) -> str:
-        owner = curated.owner_of(request.requester)
-        stored = {target: curated.write(connection, owner, target, text) for target, text in texts.items()}
+        stored = {target: _write(request, connection, target, text) for target, text in texts.items()}
         return lines(
             *(f"Replaced {FILES[t]}: {len(text):,} of {LIMITS[t]:,} characters." for t, text in stored.items())
         )
 
     return effect
+
+
+def _write(request: Request, connection: Connection, target: Target, text: str) -> str:
+    stored = curated.write(connection, owner := curated.owner_of(request.requester), target, text)
+    audit.record(connection, request.requester, f"edited {FILES[target]} of", owner)
+    return stored
 
 
 async def _text_of(request: Request, file: Attachment) -> str:

@@ -29,11 +29,11 @@ async def users(request: Request) -> Effect:
         verb, *arguments = request.text.split() or ["list"]
         match verb.lower(), arguments:
             case "admit", [who]:
-                return quoted(_recorded(request, connection, who, membership.admit(who)))
+                return quoted(_change(request, who, Membership.admit, connection))
             case "remove", [who]:
-                return quoted(_recorded(request, connection, who, membership.remove(who)))
+                return quoted(_change(request, who, Membership.remove, connection))
             case "cap", [who, amount]:
-                return quoted(_recorded(request, connection, who, membership.set_daily_cap(who, amount)))
+                return quoted(_change(request, who, partial(Membership.set_daily_cap, amount=amount), connection))
         ways = ", ".join(request.command(f"users {way}") for way in ("admit CODE", "remove PERSON", "cap PERSON USD"))
         if not request.requester.private:
             return f"Use {ways}. The list shows only in a private chat."
@@ -61,12 +61,14 @@ async def refuse_pressed(request: Request, code: str) -> Effect:
 def _settle_pairing(
     request: Request, code: str, change: Callable[[Membership, str], str], connection: Connection
 ) -> str:
-    who = people.pairing(connection, code).person
-    return _recorded(request, connection, who, change(Membership(connection, request.hub.config), who))
+    return _change(request, people.pairing(connection, code).person, change, connection)
 
 
-def _recorded(request: Request, connection: Connection, who: str, outcome: str) -> str:
-    audit.record(connection, request.requester, "changed a person", who, outcome)
+def _change(request: Request, who: str, change: Callable[[Membership, str], str], connection: Connection) -> str:
+    membership = Membership(connection, request.hub.config)
+    person = membership.named(who, terminal=True).person  # first, since the change uses a pairing code up
+    outcome = change(membership, who)
+    audit.record(connection, request.requester, "changed a person", person, outcome)
     return outcome
 
 

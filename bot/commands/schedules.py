@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from bot import chats, people
 from bot.cards.text import lines, paragraphs, quoted
+from bot.console import audit
 from bot.inbox.request import Effect, Request
 from bot.schedules import caps, cards, control, proposals, reading, rows
 from bot.schedules.meaning import EXAMPLES
@@ -17,7 +18,7 @@ from bot.schedules.proposals import Wish
 from bot.schedules.rows import Schedule
 from channels.markdown import escape
 from channels.messages import Outgoing
-from engine.money import PositiveUsd, micro
+from engine.money import PositiveUsd, dollars, micro
 from engine.settings import zone_name
 from engine.values import Refusal, id_for
 
@@ -48,9 +49,13 @@ async def pressed(request: Request, argument: str) -> Effect:
         return partial(_change, request, verb, schedule_id)
     if verb not in ("save", "discard"):
         raise Refusal("That button does nothing any more.")
-    return lambda connection: proposals.decide(
-        connection, request.services, schedule_id, request.requester, save=verb == "save"
-    )
+
+    def effect(connection: Connection) -> None:
+        proposals.decide(connection, request.services, schedule_id, request.requester, save=verb == "save")
+        if verb == "save":
+            audit.record(connection, request.requester, "saved a schedule", schedule_id)
+
+    return effect
 
 
 async def timezone(request: Request) -> Effect:
@@ -97,6 +102,7 @@ def _list(request: Request, connection: Connection, *, everyones: bool) -> Outgo
 
 def _change(request: Request, verb: str, schedule_id: str, connection: Connection) -> Outgoing:
     found = _controlled(request, schedule_id, connection)
+    audit.record(connection, request.requester, f"{verb}d a schedule", found.id)
     if verb == "delete":
         control.delete(connection, found)
         return Outgoing(markdown=f"Deleted the schedule `{found.id}`: {quoted(found.objective, 1000)}")
@@ -113,6 +119,7 @@ def _set_cap(request: Request, schedule_id: str, amount: str, connection: Connec
         cap = max(micro(TypeAdapter(PositiveUsd).validate_python(amount)), 1)
     except ValidationError:
         raise Refusal("A cap is an amount in dollars above zero, such as 5 or 0.50.") from None
+    audit.record(connection, request.requester, "changed a schedule", found.id, f"{dollars(cap)} a month")
     return _shown(request, connection, [caps.change(connection, request.services, found, cap)])
 
 

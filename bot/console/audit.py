@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, select
 
+from engine.blueprints.library import Revision
 from engine.events import Choice, Question
 from engine.money import dollars
 from engine.requester import Requester
@@ -29,6 +30,11 @@ def record(connection: Connection, by: Requester, action: str, subject: str = ""
 def record_decision(connection: Connection, by: Requester, job_id: str, question: Question, choice: Choice) -> None:
     raised = f"+{dollars(question.amount)} on the {question.kind}" if question.amount else ""
     record(connection, by, _DECISIONS[choice], job_id, raised or (question.call.name if question.call else ""))
+
+
+def record_revision(connection: Connection, by: Requester, old: Revision, new: Revision) -> None:
+    keys = ", ".join(sorted(key for key in {*old.data, *new.data} if old.data.get(key) != new.data.get(key)))
+    record(connection, by, "changed a blueprint", new.name, f"revision {new.number}: {keys}")
 
 
 def entries(connection: Connection, before: int | None, limit: int) -> Sequence[Any]:

@@ -58,8 +58,7 @@ async def save(hub: Hub, name: str, based_on: int, data: Data, by: Requester) ->
         if data == current.data:
             return current
         saved = library.save(connection, current, data)
-        keys = ", ".join(sorted(key for key in {*data, *current.data} if data.get(key) != current.data.get(key)))
-        audit.record(connection, by, "changed a blueprint", saved.name, f"revision {saved.number}: {keys}")
+        audit.record_revision(connection, by, current, saved)
         return saved
 
     return await hub.services.store.write(work)

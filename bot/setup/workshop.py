@@ -11,10 +11,12 @@ from bot.config import fitness
 from bot.config.edits import edited
 from bot.config.errors import validated
 from bot.config.schema import Config
+from bot.console import audit
 from engine.blueprints import library, review
 from engine.blueprints.library import Data, Revision
 from engine.blueprints.settings import Blueprint
 from engine.money import dollars
+from engine.requester import Requester
 from engine.services import Services
 from engine.values import Refusal, shortened
 
@@ -27,6 +29,7 @@ class Workshop:
 
     config: Config
     services: Services
+    by: Requester
 
     async def listed(self, *, archived: bool) -> list[tuple[str, ...]]:
         revisions = await self.services.store.read(lambda connection: library.listed(connection, archived=archived))
@@ -49,7 +52,13 @@ class Workshop:
 
     async def create(self, name: str, base: Data, assignments: Sequence[str] = ()) -> str:
         data = self._fit(edited(base, assignments))
-        made = await self.services.store.write(lambda connection: library.create(connection, name, data))
+
+        def create(connection: Connection) -> Revision:
+            made = library.create(connection, name, data)
+            audit.record(connection, self.by, "created a blueprint", made.name)
+            return made
+
+        made = await self.services.store.write(create)
         return "\n".join([f"Created {made.name}.", *self._remarks(data)])
 
     async def copy(self, name: str, new_name: str, number: int | None) -> str:
@@ -65,7 +74,9 @@ class Workshop:
         def save(connection: Connection) -> Revision:
             if library.current(connection, found.id).number != found.number:
                 raise Refusal(f"Someone else has just changed {found.name}. Nothing was saved; try again.")
-            return library.save(connection, found, data)
+            saved = library.save(connection, found, data)
+            audit.record_revision(connection, self.by, found, saved)
+            return saved
 
         saved = await self.services.store.write(save)
         lines = [f"Saved {saved.name} as revision {saved.number}.", *self._remarks(data)]
@@ -77,20 +88,29 @@ class Workshop:
 
     async def rename(self, name: str, new_name: str) -> str:
         old, new = (await self._named(name)).name, library.valid_name(new_name)
-        await self.services.store.write(lambda connection: library.rename(connection, old, new))
+
+        def rename(connection: Connection) -> None:
+            library.rename(connection, old, new)
+            audit.record(connection, self.by, "renamed a blueprint", new, f"from {old}")
+
+        await self.services.store.write(rename)
         advice = f" Rename [blueprints.{old}] in the config too." if old in self.config.blueprints else ""
         return f"Renamed {old} to {new}.{advice}"
 
     async def archive(self, name: str) -> str:
         found = await self._named(name)
-        await self.services.store.write(lambda connection: library.set_archived(connection, found.name, True))
+        await self.services.store.write(lambda connection: self._set_archived(connection, found, True))
         advice = " Chats that have chosen no other blueprint can't start runs." if found.name == library.DEFAULT else ""
         return f"Archived {found.name}.{advice} `purser blueprint restore {found.name}` brings it back."
 
     async def restore(self, name: str) -> str:
         found = await self._named(name)
-        await self.services.store.write(lambda connection: library.set_archived(connection, found.name, False))
+        await self.services.store.write(lambda connection: self._set_archived(connection, found, False))
         return "\n".join([f"Restored {found.name}.", *self._remarks(found.data)])
+
+    def _set_archived(self, connection: Connection, found: Revision, archived: bool) -> None:
+        library.set_archived(connection, found.name, archived)
+        audit.record(connection, self.by, "archived a blueprint" if archived else "restored a blueprint", found.name)
 
     async def _named(self, name: str, number: int | None = None) -> Revision:
         return await self.services.store.read(lambda connection: library.named(connection, name, number))

@@ -74,7 +74,7 @@ async def test_the_whole_way_from_a_run_to_a_roll_back(purser, provider, ada, co
         await command("skills", "approve", NAME, 2)
     await command("skills", "check")
     await olga.sees("v2: in review")
-    await command("skills", "approve", NAME, 2)
+    await command("skills", "approve", NAME, "v2")
     assert "Use a chart." in await accepted_run(provider, ada, skill=NAME)
 
     await olga.command(f"skills rollback {NAME}")
