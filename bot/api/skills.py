@@ -26,7 +26,11 @@ class SkillVersion(Value):
     judged: int = Field(description="The uses that were not cut short")
     passed: int
     passed_first_time: int
+    repeats: int
     mean_cost_usd: float
+    accepted: int = Field(description="The uses whose run got this feedback; likewise revised and discarded")
+    revised: int
+    discarded: int
 
 
 class Skills(Value):
