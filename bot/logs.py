@@ -48,6 +48,10 @@ class _Json(logging.Formatter):
 
     def _plain(self, value: object) -> object:
         """Masked before it is quoted, which would spell a secret in yet another way."""
+        if isinstance(value, dict):
+            return {self._mask(str(name)): self._plain(item) for name, item in value.items()}
+        if isinstance(value, list | tuple | set):
+            return [self._plain(item) for item in value]
         is_number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
         return value if value is None or is_number else self._mask(str(value))
 
