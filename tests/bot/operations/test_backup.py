@@ -1,0 +1,115 @@
+"""Backup, restore, and the move to Postgres."""
+
+import os
+import stat
+from dataclasses import replace
+from zipfile import ZipFile
+
+import pytest
+
+from bot.operations import copying
+from bot.operations.metrics import Metrics
+from bot.outbox import rows as outbox
+from channels.messages import Address, File, Outgoing
+from engine.store.opening import open_store
+from engine.values import Refusal
+
+TIGHT = {"default": {"budget": {"cap_usd": 0.01}}}
+
+
+async def park(purser, ada):
+    await purser.start(blueprints=TIGHT)
+    await ada.upload("notes.txt", b"some notes", "/run compare X and Y")
+    await ada.sees("The cap is reached")
+    await purser.settle()
+
+
+async def finish(purser, ada):
+    while not ada.showing("Finished"):
+        await ada.press("Approve")
+        await purser.settle()
+    [run] = await purser.runs()
+    assert (run.state, run.spent) == ("succeeded", purser.provider.bill)
+
+
+async def test_an_online_backup_goes_on_in_another_folder(purser, ada, cli, tmp_path):
+    await park(purser, ada)
+    services, [run] = purser.engine.services, await purser.runs()
+    await purser.write(lambda c: services.keys.put(c, ada.person, "default", "sk-her-own-key"))
+    file = File(name="a.txt", path=services.workspaces.path(services.workspaces.store(run.id, "a.txt", b"made")))
+    await purser.write(lambda c: outbox.put(c, Address(channel="email", chat="x"), Outgoing(files=(file,)), "late"))
+    if os.name == "posix":
+        (services.workspaces.of(run.id) / "link").symlink_to(purser.config_file)
+        os.mkfifo(services.workspaces.of(run.id) / "pipe")
+
+    said = await cli("backup", archive := tmp_path / "b.zip")
+    if os.name == "posix":
+        assert (stat.S_IMODE(archive.stat().st_mode), said.count("Left out")) == (0o600, 2)
+    with pytest.raises(Refusal, match="exists already"):
+        await cli("backup", archive)
+    with pytest.raises(Refusal, match="Purser is running"):
+        await cli("restore", archive)
+    await purser.stop()
+    with pytest.raises(Refusal, match="overwrites nothing"):
+        await cli("restore", archive)
+
+    (tmp_path / "data").rename(tmp_path / "lost")
+    purser.write_config(data_dir="new")
+    await cli("restore", archive)
+    await purser.start()
+    assert await purser.read(lambda c: purser.engine.services.keys.get(c, ada.person, "default")) == "sk-her-own-key"
+    assert (await purser.read(lambda c: outbox.in_slot(c, "late"))).message.files[0].path.read_bytes() == b"made"
+    assert (tmp_path / "new/workspaces" / run.id / "sources/notes.txt").read_bytes() == b"some notes"
+    await finish(purser, ada)
+
+
+@pytest.mark.parametrize(
+    "name", ["../out", "workspaces/../../../out", "/out", "workspaces/a\\..\\b", "config.toml", ""]
+)
+async def test_a_bad_archive_restores_nothing(purser, cli, tmp_path, name):
+    await purser.start()
+    await cli("backup", archive := tmp_path / "b.zip")
+    if name:
+        with ZipFile(archive, "a") as opened:
+            opened.writestr(name, "x")
+    else:
+        archive.write_bytes(archive.read_bytes()[:-200])
+    purser.write_config(data_dir="new")
+    with pytest.raises(Refusal, match="Nothing was restored"):
+        await cli("restore", archive)
+    assert {path.name for path in (tmp_path / "new").iterdir()} <= {"serve.lock"}
+    assert not list(tmp_path.rglob("out"))
+
+
+async def test_a_parked_run_moves_to_postgres_and_back(purser, ada, cli, tmp_path, postgres_url, monkeypatch):
+    monkeypatch.setattr(copying, "ROWS_AT_ONCE", 2)
+    await park(purser, ada)
+    purser.write_config(database_url=postgres_url)
+    with pytest.raises(Refusal, match="Purser is running"):
+        await cli("migrate-db")
+    await purser.stop()
+    assert "count agrees" in await cli("migrate-db")
+    with pytest.raises(Refusal, match="in use already"):
+        await cli("migrate-db")
+
+    await purser.start()
+    await finish(purser, ada)
+    assert "purser_runs_ended_last_day" in (await Metrics(purser.engine.services).render({})).decode()
+    await cli("backup", tmp_path / "b.zip")
+    before = await purser.runs()
+    await purser.stop()
+    purser.write_config(data_dir="new", database_url=None)
+    await cli("restore", tmp_path / "b.zip")
+    await purser.start()
+    assert await purser.runs() == before
+
+
+async def test_a_copy_that_differs_is_not_kept(purser, ada, tmp_path):
+    await park(purser, ada)
+    await purser.stop()
+    with copying.sqlite_file(tmp_path / "data/purser.db") as source:
+        expected = replace(copying.tally(source), spent=1)
+        async with open_store(tmp_path / "other") as store:
+            with pytest.raises(Refusal, match="ledger's totals"):
+                await store.write(lambda target: copying.copy(source, target, expected))
+            assert not any((await store.read(copying.tally)).rows.values())

@@ -1,0 +1,136 @@
+"""Retention, and one person's export and erasure."""
+
+import time
+from zipfile import ZipFile
+
+import pytest
+from sqlalchemy import select
+
+from bot import people
+from bot.operations import copying, erasure, holdings, retention
+from bot.operations.settings import RetentionSettings
+from bot.outbox import rows as outbox
+from channels.messages import Address, File, Outgoing
+from engine.store import tables as t
+from engine.values import Refusal
+
+DAY = 86_400
+EXPIRE = {t.events, t.questions, t.candidates, t.past}
+TIDIED_ANYWAY = {t.inbox, t.outbox, t.schedules, t.waiters, t.credentials}
+KEPT = {
+    *(t.jobs, t.runs, t.accounts, t.calls, t.feedback, t.audit, t.people, t.personal_keys, t.memories, t.chats),
+    *(t.blueprints, t.revisions, t.skill_versions, t.skill_files, t.skill_reports, t.skill_uses, t.facts),
+}
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def on_each_database(request, purser):
+    if request.param == "postgres":
+        purser.write_config(database_url=request.getfixturevalue("postgres_url"))
+
+
+def everything(connection):
+    return {
+        table: [*map(tuple, connection.execute(select(table).order_by(*table.primary_key)))]
+        for table in t.metadata.tables.values()
+    }
+
+
+async def sweep(purser, days_later, **settings):
+    now = time.time() + days_later * DAY
+    return await retention.sweep(purser.engine.store, purser.config.data_dir, RetentionSettings(**settings), now)
+
+
+def test_every_table_is_accounted_for():
+    """A new table needs a decision on export, erasure and retention, and a word in docs/operations.md."""
+    tables, none = set(t.metadata.tables.values()), frozenset()
+    personal = set(holdings.Holdings("a:b", none, none, (), none, none).rows())
+    assert personal ^ set(holdings.IMPERSONAL) == tables
+    assert set(erasure.DELETED) ^ set(erasure.MADE_ANONYMOUS) == personal
+    assert tables == EXPIRE ^ TIDIED_ANYWAY ^ KEPT
+
+
+async def test_retention_spares_totals_and_unfinished_work(purser, provider, ada, cli, on_each_database):
+    await purser.start()
+    await ada.say("the word is marzipan")
+    await ada.upload("notes.txt", b"notes", "/run compare X and Y")
+    await purser.settle()
+    await purser.restart(blueprints={"default": {"budget": {"cap_usd": 0.01}}})
+    await ada.other("Ben").upload("his.txt", b"his", "/run wait for me")
+    await purser.settle()
+    parked, done = await purser.runs()
+    before = await purser.read(everything)
+    assert await sweep(purser, 999) == await sweep(purser, 29, journal_days=30) == retention.Removed()
+
+    assert (await sweep(purser, 31, journal_days=30)).journals == 2
+    after = await purser.read(everything)
+    assert [table.name for table in KEPT - {t.jobs} if after[table] != before[table]] == []
+    assert "marzipan" not in str([after[table] for table in EXPIRE])
+    assert {*before[t.events]} & {*after[t.events]} == {row for row in before[t.events] if row[0] == parked.id}
+    assert [folder.name for folder in purser.config.data_dir.glob("workspaces/*")] == [parked.id]
+    assert await sweep(purser, 31, journal_days=30) == retention.Removed()
+
+    assert "journal and files have been removed" in await cli("show", done.id)
+    await ada.press("Run again")
+    await ada.is_told("has been removed")
+    await ada.say("hello again")
+    await ada.sees("hello again")
+    assert ada.showing("marzipan")  # the new reply took no old one's place
+
+
+async def test_files_stay_while_a_message_needs_them(purser, ada):
+    await purser.start()
+    await ada.command("run compare X and Y")
+    await purser.settle()
+    [run], workspaces = await purser.runs(), purser.engine.services.workspaces
+    file = File(name="a", path=workspaces.path(workspaces.store(run.id, "a", b"made")))
+    await purser.write(lambda c: outbox.put(c, Address(channel="email", chat="x"), Outgoing(files=(file,)), "late"))
+    await sweep(purser, 9, workspace_days=7)
+    assert file.path.exists()
+    await purser.write(lambda c: outbox.record(c, outbox.in_slot(c, "late"), state="sent"))
+    assert (await sweep(purser, 9, workspace_days=7)).journals == 0
+    assert not file.path.exists()
+
+
+async def test_export_and_erasure(purser, ada, cli, tmp_path, on_each_database):
+    ben, services = ada.other("Ben"), (await purser.start()).engine.services
+    await purser.write(lambda c: services.keys.put(c, ada.person, "default", "sk-her-own-key"))
+    for who, text in ((ada, "marzipan"), (ada.in_group(), "nougat"), (ben.in_group(), "fudge"), (ben, "toffee")):
+        await who.say(text)
+        await purser.settle()
+    await ada.upload("notes.txt", b"praline", "/run compare truffles")
+    await purser.settle()
+
+    await cli("users", "export", ada.person, tmp_path / "ada.zip")
+    with ZipFile(tmp_path / "ada.zip") as archive:
+        exported = b"".join(map(archive.read, archive.namelist())).decode()
+    hers = ("marzipan", "nougat", "praline", "truffles", ada.person)
+    assert [word for word in hers if word not in exported] == []
+    assert [word for word in ("fudge", "toffee", ben.person, "sealed") if word in exported] == []
+
+    before = await purser.read(copying.tally)
+    await purser.stop()
+    await cli("users", "erase", ada.person, "--yes")
+    on_disk = b"".join(path.read_bytes() for path in purser.config.data_dir.rglob("*") if path.is_file())
+    assert [word for word in hers if word.encode() in on_disk] == []
+    await purser.start()
+    after, left = await purser.read(copying.tally), str(await purser.read(everything))
+    assert (after.spent, after.accounts, after.rows["calls"]) == (before.spent, before.accounts, before.rows["calls"])
+    assert [word for word in (*hers, '"Ada"', "'Ada'") if word in left] == []
+    assert "toffee" in left
+    assert "(erased)" in await cli("show", (await purser.runs())[0].id)
+    await ben.in_group().say("still here")
+    await ben.in_group().sees("still here")
+
+
+async def test_erasure_waits_for_runs_and_lets_nobody_back_in(purser, ada, cli):
+    await purser.start(blueprints={"default": {"budget": {"cap_usd": 0.01}}})
+    await ada.command("run compare X and Y")
+    await purser.settle()
+    with pytest.raises(Refusal, match="unfinished runs"):
+        await cli("users", "erase", ada.person, "--yes")
+    with pytest.raises(Refusal, match="Nothing is held"):
+        await cli("users", "erase", "telegram:10", "--yes")
+    await cli("users", "remove", ada.person)
+    await cli("users", "erase", ada.person, "--yes")
+    assert await purser.read(lambda c: people.role(c, purser.config, ada.person)) == "removed"

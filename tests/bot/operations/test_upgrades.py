@@ -1,0 +1,73 @@
+"""Databases from other releases."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from engine import questions
+from engine.requester import Requester
+from engine.run import listing
+from engine.store import facts, migrate
+from engine.store.opening import open_store
+from engine.values import Refusal
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+REVISIONS = sorted(path.name.partition("_")[0] for path in migrate.MIGRATIONS.glob("versions/[0-9]*.py"))
+NEXT = f"""
+from alembic import op
+revision, down_revision = "9999", "{REVISIONS[-1]}"
+def upgrade():
+    op.execute("DELETE FROM facts")
+"""
+
+
+def test_the_first_schema_has_its_fixture():
+    assert (FIXTURES / f"parked-{REVISIONS[0]}.sql").exists()
+
+
+@pytest.mark.parametrize("dump", sorted(FIXTURES.glob("parked-*.sql")), ids=lambda path: path.stem)
+async def test_a_run_that_an_older_release_parked_is_finished(purser, provider, ada, tmp_path, dump):
+    (tmp_path / "data").mkdir()
+    with closing(sqlite3.connect(tmp_path / "data/purser.db")) as database:
+        database.executescript(dump.read_text(encoding="utf-8"))
+
+    async with open_store(tmp_path / "data") as store:
+        [run] = await store.read(listing.search)
+        [question] = await store.read(lambda connection: questions.open_in(connection, run.id))
+        # Answered at the time, since the question has expired by now.
+        her = Requester(person=ada.person)
+        await store.write(lambda c: questions.decide(c, question.id, "approve", her, question.expires_at - 1))
+    assert run.spent > 0
+
+    await purser.start()
+    await purser.settle()
+    while not ada.showing("Finished"):
+        await ada.press("Approve")
+        await purser.settle()
+    [ended] = await purser.runs()
+    assert (ended.state, ended.spent) == ("succeeded", run.spent + provider.bill)
+    assert [(seen.stage, seen.node) for seen in provider.requests if seen.stage in ("plan", "execute")] == [
+        ("execute", "b")
+    ]
+    assert ada.showing("The composed answer")
+
+
+async def test_a_copy_is_kept_before_a_migration_and_the_newer_database_is_refused(tmp_path, monkeypatch):
+    async with open_store(data := tmp_path / "data") as store:
+        await store.write(lambda connection: facts.put(connection, "a", "before"))
+    assert not list(data.glob("*.schema-*"))
+    (shutil.copytree(migrate.MIGRATIONS, tmp_path / "later") / "versions/9999_next.py").write_text(NEXT)
+    with monkeypatch.context() as later:
+        later.setattr(migrate, "MIGRATIONS", tmp_path / "later")
+        async with open_store(data) as store:
+            assert await store.read(lambda connection: facts.get(connection, "a")) is None
+    with pytest.raises(Refusal, match="newer Purser"):
+        async with open_store(data):
+            pass
+
+    (data / f"purser.db.schema-{REVISIONS[-1]}").replace(data / "purser.db")
+    async with open_store(data) as store:
+        assert await store.read(lambda connection: facts.get(connection, "a")) == "before"
