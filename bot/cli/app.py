@@ -30,31 +30,23 @@ from bot.cli import (
 from bot.cli.common import ConfigOption
 from engine.values import Refusal
 
-COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Set up": [init.init, doctor.doctor, init.manifest, demo.demo],
-    "Work": [serve.serve, worker.worker, terminal.chat, terminal.run, terminal.resume],
-    "Runs": [runs.runs, runs.show, runs.stop, usage.usage, console.console],
-    "Manage": [learn.learn],
-    "Operate": [operations.backup, operations.restore, operations.migrate_db, operations.prune],
-}
-GROUPS = {
-    "blueprint": blueprints.app,
-    "users": users.app,
-    "keys": keys.app,
-    "schedules": schedules.app,
-    "tokens": console.app,
-    "memory": memory.app,
-    "skills": skills.app,
-}
-
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for panel, commands in COMMANDS.items():
+
+
+def _offer(panel: str, *commands: Callable[..., None], **groups: typer.Typer) -> None:
     for command in commands:
         app.command(rich_help_panel=panel)(command)
-app.command("eval", rich_help_panel="Manage")(evaluate.evaluate)
-for name, group in GROUPS.items():
-    app.add_typer(group, name=name, rich_help_panel="Manage")
-app.add_typer(service.app, name="service", rich_help_panel="Operate")
+    for name, group in groups.items():
+        app.add_typer(group, name=name, rich_help_panel=panel)
+
+
+_offer("Set up", init.init, doctor.doctor, init.manifest, demo.demo)
+_offer("Work", serve.serve, worker.worker, terminal.chat, terminal.run, terminal.resume)
+_offer("Runs", runs.runs, runs.show, runs.stop, usage.usage, console.console)
+_offer("Manage", blueprint=blueprints.app, schedules=schedules.app, users=users.app, keys=keys.app, tokens=console.app)
+_offer("Learn", learn.learn, memory=memory.app, skills=skills.app)
+_offer("Operate", operations.backup, operations.restore, operations.migrate_db, operations.prune, service=service.app)
+app.command("eval", rich_help_panel="Learn")(evaluate.evaluate)
 app.add_typer(blueprints.app, name="blueprints", hidden=True)
 
 
