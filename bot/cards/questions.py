@@ -113,14 +113,15 @@ def overrun(event: Overrun) -> Outgoing:
 
 def _at_cap(question: Question, run: RunState, zone: tzinfo) -> str:
     assert question.limit
-    near = "is reached" if question.spent + question.needed > question.ceiling else "is near"
+    passes = question.spent + question.needed > question.ceiling
+    heading = "The next step could pass the cap" if passes else "The cap is near"
     left = (
         [quoted(node.node.title, 60) for node in run.unverified if not node.lost]
         if run.nodes
         else ["the plan", "the work"]
     )
     return paragraphs(
-        lines(f"⏸ **The cap {near}:** {quoted(run.start.objective, 120)}", _figures(question)),
+        lines(f"⏸ **{heading}:** {quoted(run.start.objective, 120)}", _figures(question)),
         lines(
             f"Done: {', '.join(quoted(node.node.title, 60) for node in run.verified) or 'nothing is verified yet'}",
             f"Left: {', '.join([*left, 'the answer and its check'])}",

@@ -80,7 +80,7 @@ async def test_mistakes_about_people_are_explained(purser, ada):
 async def test_with_an_empty_allow_list_nobody_is_admitted(purser, provider, anyone):
     await purser.start(blueprints={"default": {"budget": {"cap_usd": 0.01}}})
     await anyone.in_group().command("run compare X and Y")
-    await anyone.in_group().sees("The cap is reached")
+    await anyone.in_group().sees("The next step could pass the cap")
 
     await purser.restart(**{anyone.person.partition(":")[0]: {"admins": [], "allow": []}}, intake={"pairing": False})
     bystander = anyone.other("Ben")

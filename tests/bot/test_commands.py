@@ -88,7 +88,7 @@ async def test_usage_shows_an_admin_everyone_by_name(purser, anyone):
 async def test_forged_presses_change_and_show_nothing(purser, provider, anyone, presser):
     await purser.start(blueprints={"default": {"budget": {"cap_usd": 0.01}}})
     await anyone.command("run a private matter")
-    approve, stop = (await anyone.sees("The cap is reached")).buttons.values()
+    approve, stop = (await anyone.sees("The next step could pass the cap")).buttons.values()
     [run] = await purser.runs()
     forger = anyone.other(presser)
     await forger.command("help")
@@ -110,11 +110,11 @@ async def test_forged_presses_change_and_show_nothing(purser, provider, anyone, 
 async def test_a_requester_cannot_forge_another_choice(purser, ada):
     await purser.start(blueprints={"default": {"budget": {"cap_usd": 0.01}}})
     await ada.command("run compare X and Y")
-    question = await ada.sees("The cap is reached")
+    question = await ada.sees("The next step could pass the cap")
     approve, _ = question.buttons.values()
     before = await purser.runs()
     for choice in ("lifted", "allow", "reply:0", ""):
         await ada.press_payload(question, approve.removesuffix("approve") + choice)
     await purser.settle()
     assert [run.cap for run in await purser.runs()] == [run.cap for run in before]
-    assert (await ada.sees("The cap is reached")).buttons == question.buttons
+    assert (await ada.sees("The next step could pass the cap")).buttons == question.buttons

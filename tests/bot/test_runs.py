@@ -15,7 +15,7 @@ async def test_a_whole_run_with_an_approval(purser, provider, anyone, transport)
         purser.use_http()
     await purser.start(blueprints=TIGHT)
     await anyone.command("run compare X and Y")
-    question = await anyone.sees("The cap is reached")
+    question = await anyone.sees("The next step could pass the cap")
     assert not provider.requests
     assert "Spent $0.00 of $0.01" in question.text
     await purser.settle()
@@ -98,7 +98,7 @@ async def test_an_approval_works_once_after_a_restart(purser, provider, anyone):
     held = provider.hold(stage="plan")
     await purser.start(blueprints=TIGHT)
     await anyone.command("run compare X and Y")
-    question = await anyone.sees("The cap is reached")
+    question = await anyone.sees("The next step could pass the cap")
     [(label, payload)] = [button for button in question.buttons.items() if "Approve" in button[0]]
 
     await purser.restart()
@@ -316,7 +316,7 @@ async def test_a_file_answers_a_question(purser, provider, ada):
 async def test_typing_approve_points_to_the_button_and_costs_nothing(purser, provider, ada):
     await purser.start(blueprints=TIGHT)
     await ada.command("run compare X and Y")
-    await ada.sees("The cap is reached")
+    await ada.sees("The next step could pass the cap")
     await ada.say("Approve")
     await ada.sees("press a button on the question")
     await ada.command("approve")

@@ -7,10 +7,17 @@ async def test_with_no_terminal_it_approves_by_itself_and_leaves_nothing(tmp_pat
     env = {"PYTHONPROFILEIMPORTTIME": "1", "TMPDIR": str(tmp_path)}
     demo = await finished(tmp_path, "demo", "--config", "missing.toml", env=env)
     assert demo.status == 0
-    story = ("model is scripted", "was rejected", "The cap is reached", "approves by itself", "$1,956 less", "Finished")
+    story = (
+        "model is scripted",
+        "was rejected",
+        "The next step could pass the cap",
+        "approves by itself",
+        "$1,956 less",
+        "Finished",
+    )
     for words in (*story, "nothing was paid"):
         await demo.sees(words)
-    assert demo.stdout.count("The cap is reached") == 1
+    assert demo.stdout.count("The next step could pass the cap") == 1
     assert demo.stdout.endswith("purser init\n")
     assert "sqlalchemy" in imported(demo)
     assert not imported(demo) & {"litellm", "aiogram", "slack_bolt"}

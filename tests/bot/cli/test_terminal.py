@@ -49,7 +49,7 @@ async def test_a_run_left_waiting_is_approved_at_a_terminal(tmp_path, purser, pr
     assert f"purser resume {left['id']} --config {config[1]}" in run.stderr
 
     async with started(tmp_path, "resume", left["id"], *config, terminal=True) as resumed:
-        for words in ("The cap is reached", "[1] Approve", "Your answer:"):
+        for words in ("The next step could pass the cap", "[1] Approve", "Your answer:"):
             await resumed.sees(words)
         resumed.type("7\n")
         await resumed.sees("not one of the choices (1, 2)")

@@ -20,7 +20,7 @@ TIGHT = {"default": {"budget": {"cap_usd": 0.01}}}
 async def park(purser, ada):
     await purser.start(blueprints=TIGHT)
     await ada.upload("notes.txt", b"some notes", "/run compare X and Y")
-    await ada.sees("The cap is reached")
+    await ada.sees("The next step could pass the cap")
     await purser.settle()
 
 
