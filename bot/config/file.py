@@ -41,6 +41,8 @@ def read(path: Path) -> dict[str, Any]:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise Refusal(f"{path} is not valid TOML: {error}.{_hint(text, str(error))}") from None
+    except (ValueError, RecursionError):
+        raise Refusal(f"{path} holds a number that is too long, or brackets that are nested too deeply.") from None
 
 
 def expanded(value: Any, key: str = "") -> Any:

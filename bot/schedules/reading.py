@@ -79,6 +79,8 @@ def _objective(rest: str) -> str:
 
 
 def _cron(line: str) -> Reading:
+    if re.search(r"\d{10}", line):  # no field has such a number, and int() raises at a much longer one
+        raise _unreadable(line)
     if line.startswith("@"):
         if line[1:].lower() not in _NICKNAMES:
             raise _unreadable(line, f"Cron's names are {', '.join(f'@{name}' for name in _NICKNAMES)}. ")

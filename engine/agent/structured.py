@@ -61,7 +61,8 @@ class Expectation:
             found = found.get("arguments", found.get("parameters"))
         if isinstance(found, dict):
             found = {key: _unwrapped(value) for key, value in found.items()}
-        return self.shape.model_validate(found)
+        # JSON can spell half a character, which no journal can store.
+        return self.shape.model_validate(json.loads(json.dumps(found, ensure_ascii=False).encode(errors="replace")))
 
     def _judged(self, values: list[BaseModel]) -> BaseModel | Unreadable | Invalid:
         if any(value != values[0] for value in values):
