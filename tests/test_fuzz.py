@@ -1,0 +1,216 @@
+"""Whatever the text, a parser gives a result or a refusal, and never another exception."""
+
+import asyncio
+import json
+import math
+import re
+import time
+import traceback
+from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime
+from itertools import count, islice
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
+from pydantic import TypeAdapter, ValidationError
+from structlog.testing import capture_logs
+
+from bot.commands.catalog import COMMANDS
+from bot.commands.presses import PRESSES
+from bot.config import file
+from bot.config.schema import Config
+from bot.evaluation.answers import as_items, as_number, final_answer
+from bot.hub import Hub
+from bot.inbox import rows
+from bot.inbox.dispatch import dispatch
+from bot.platforms import build_all
+from bot.schedules import reading
+from channels.messages import Address, Command, Incoming, Press, Sender
+from channels.slack.commands import slash_command, spoken_command
+from engine.agent.structured import Expectation, Invalid, Unreadable
+from engine.engine import Engine
+from engine.money import Usd, dollars, micro
+from engine.run import listing
+from engine.run.plan import InformedNode, InformedPlan, Verdict
+from engine.run.stages import VERDICT
+from engine.values import Refusal
+from tests.engine.harness import SETTINGS, Model
+from tests.fakes.telegram import FakeTelegram
+
+seeded = settings(max_examples=200, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+
+NUMBERS = ["0", "1", "-1", "5", "13", "31", "60", "0.5", "$2", "1,5", "1e309", "nan", "inf", "²", "٣", "9" * 20]
+NUMBERS.append("9" * 5000)  # int() refuses this many digits
+ODDITIES = ["", ":", ".", "-", "*", "%", "\0", "\n", "İ", "ſ", "\u212a", "😀", "../x", "<@U1>", "@ada", "`"]
+
+
+def phrases(words, separators=(" ",), most=4):
+    """Mostly words that the parser knows, since random letters never get past its first test."""
+    word = st.sampled_from(re.split(r"[|\n]", words) if isinstance(words, str) else words)
+    piece = st.one_of(word, word, word, st.sampled_from(NUMBERS), st.sampled_from(ODDITIES), st.text(max_size=8))
+    return st.builds(str.join, st.sampled_from(separators), st.lists(piece, max_size=most))
+
+
+RUN = "<run>"  # stands for the id of a run that exists
+ARGUMENTS = f"""admit|remove|cap|none|all|list|show|pause|resume|delete|export|import|check|edit|retire|review|rollback
+today|week|month|default|UTC|Berlin|approve|allow|deny|reply|yes|no|telegram:101|101|every day at 9:00|{RUN}"""
+
+
+class Chat:
+    """The dispatcher on a real store. No runner and no sender is started, so a message has only its own effect."""
+
+    def __init__(self, config, engine):
+        [channel] = build_all(config)
+        self.hub = Hub(config, engine.services, {channel.name: channel}, None)
+        self.hub.cue = self.cue
+        self.store, self.keys, self.run_id = engine.store, count(), ""
+
+    async def cue(self, about, cue):
+        return False
+
+    async def start_run(self):
+        await self.hear(Command(name="run", argument="Count to three"))
+        [run] = await self.store.read(listing.search)
+        self.run_id = run.id
+
+    async def hear(self, content):
+        """Returns what was logged as an internal error."""
+        address, sender = Address(channel="telegram", chat="100"), Sender(id="100", name="Olga")
+        incoming = Incoming(
+            key=str(next(self.keys)), address=address, sender=sender, content=content, private=True, sent_at=time.time()
+        )
+        await self.store.write(lambda db: rows.store(db, [incoming]))
+        [row] = await self.store.read(lambda db: rows.waiting(db, rows.lane_of(incoming)))
+        with capture_logs([_with_exception]) as logs:
+            await dispatch(self.hub, incoming, [row.id])
+        return [line["exception"] for line in logs if line["log_level"] == "error"]
+
+
+def _with_exception(logger, method, line):
+    return line | {"exception": traceback.format_exc(limit=-3)[-1500:]}
+
+
+@pytest.fixture(scope="module")
+def chat(tmp_path_factory):
+    with asyncio.Runner() as runner:
+        stack = AsyncExitStack()
+        server = runner.run(stack.enter_async_context(FakeTelegram()))
+        telegram = {"token": server.token, "api_base": server.url, "admins": [100]}
+        changes = {"blueprints": {}, "telegram": telegram, "data_dir": tmp_path_factory.mktemp("data")}
+        config = Config.model_validate(SETTINGS | changes)
+        engine = runner.run(stack.enter_async_context(Engine.open(config, config.data_dir, provider=Model())))
+        chat = Chat(config, engine)
+        stack.push_async_callback(chat.hub.channels["telegram"].stop)
+        runner.run(chat.start_run())
+        yield lambda make: runner.run(chat.hear(make(chat.run_id)))
+        runner.run(stack.aclose())
+
+
+@settings(seeded, max_examples=100)
+@given(st.sampled_from([*COMMANDS, "start", "nonsense", ""]), phrases(ARGUMENTS))
+def test_chat_commands(chat, name, argument):
+    assert not chat(lambda run_id: Command(name=name, argument=argument.replace(RUN, run_id)))
+
+
+@settings(seeded, max_examples=100)
+@given(st.sampled_from([*PRESSES, "nonsense"]), phrases(ARGUMENTS, [":"], most=3))
+def test_press_payloads(chat, verb, argument):
+    assert not chat(lambda run_id: Press(payload=f"{verb}:{argument.replace(RUN, run_id)}"))
+
+
+@seeded
+@given(
+    st.sampled_from(["", "/", "/purser "]), st.sampled_from([*COMMANDS, "stpo", ""]), phrases(ARGUMENTS), st.booleans()
+)
+def test_spoken_commands(prefix, name, argument, mentioned):
+    text = f"{prefix}{name} {argument}"
+    for command in filter(None, (slash_command(text), spoken_command(text, COMMANDS, mentioned=mentioned))):
+        assert command.name
+        assert command.argument in text
+
+
+TIMING = """every|each|in|at|on|the|of|and|other|last|first|daily|monthly|tomorrow|next|cron|@daily|noon|am|pm
+minutes|hours|days|weeks|months|years|monday|fri|weekdays|feb|29th|31st|9:30|24:00|2027-02-30|9999-12-31
+* * * *|*/0|0 9|0 0 L * *|5#5|9-1"""
+
+
+@seeded
+@given(
+    st.sampled_from(["", "every ", "in ", "at ", "on ", "every day at ", "0 9 * * ", "monthly on the "]),
+    phrases(TIMING, [" ", " ", ""], most=5),
+    st.sampled_from([UTC, ZoneInfo("Australia/Lord_Howe"), ZoneInfo("America/Santiago")]),
+)
+@example("0 9 * * ", "9" * 5000, UTC)
+def test_schedules(opening, rest, zone):
+    now = datetime(2028, 2, 29, 23, 59, tzinfo=UTC).timestamp()
+    try:
+        timing = reading.split(opening + rest, now, zone)[0].timing
+    except Refusal:
+        return
+    assert timing.words
+    assert min(islice(timing.slots(now, zone), 2)) > now
+
+
+PLAN = Expectation("submit_plan", "", InformedPlan, "plan", lambda plan: plan.fault(4))
+KEYS = ["name", "arguments", "nodes", *Verdict.model_fields, *InformedNode.model_fields]
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.sampled_from(["a", "b", "", "[{", "\ud83d", PLAN.name, VERDICT.name]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3),
+    max_leaves=4,
+)
+CHANGES = st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=2)
+NODE = {"id": "a", "title": "A", "task": "Do", "produces": "It"}
+OBJECTS = st.one_of(
+    CHANGES.map(lambda changes: {"passed": True} | changes),
+    st.lists(CHANGES.map(NODE.__or__), max_size=2).map(lambda nodes: {"nodes": nodes}),
+).map(json.dumps)
+PROSE = phrases(["{", "}", '{"', "```json", "<think>", "</think>", "{passed:", "Here:"], most=2)
+
+
+@seeded
+@given(PROSE, OBJECTS, st.none() | st.integers(0, 80), PROSE)
+@example("", '{"nodes":' * 5000, None, "")
+@example("", json.dumps({"nodes": '[{"a":' * 5000}), None, "")
+@example("", '{"passed": false, "feedback": "\\ud83d"}', None, "")
+def test_plans_and_verdicts(before, written, cut, after):
+    for expected in (PLAN, VERDICT):
+        for found in (expected.from_prose(before + written[:cut] + after), expected.from_arguments(written[:cut])):
+            if isinstance(found, Unreadable | Invalid):
+                assert found.reason.encode()
+            else:
+                assert isinstance(found, InformedPlan | Verdict)
+                assert expected.shape.model_validate_json(found.model_dump_json()) == found  # as the journal will
+
+
+AMOUNTS = phrases(["$", "USD", ",", ".", "000", "1", "e", "_", "-", "+"], ["", " "])
+
+
+@seeded
+@given(AMOUNTS)
+def test_amounts(text):
+    try:
+        amount = TypeAdapter(Usd).validate_python(text)
+    except ValidationError:
+        return
+    assert math.isfinite(amount)
+    assert dollars(micro(amount)).startswith("$")
+
+
+@seeded
+@given(phrases(["/", "1/0", r"\boxed{", "}", r"\frac{1}{2}", ",", "e", "1e999", "and", "**"], ["", " "]))
+def test_answers_to_tasks(text):
+    if (answer := final_answer(f"Answer: {text}")) is not None:
+        assert as_number(answer) is None or any(character.isdigit() for character in answer)
+        assert all(as_items(answer))
+
+
+@seeded
+@given(phrases(["a = ", "[", "]", "{", "}", '"', "[[task]]", "\n"], [""], most=6))
+@example("a = " + "[" * 2000 + "]" * 2000)
+@example("a = " + "9" * 5000)
+def test_toml_files(tmp_path_factory, text):
+    (path := tmp_path_factory.getbasetemp() / "fuzzed.toml").write_text(text, encoding="utf-8")
+    with suppress(Refusal):
+        assert isinstance(file.read(path), dict)
