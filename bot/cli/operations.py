@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.common import ConfigOption, load_config
+from bot.cli.common import ConfigOption, load_config, operator, record
 
 Who = Annotated[str, typer.Argument(metavar="PERSON", help="An id such as telegram:123.")]
 
@@ -87,7 +87,9 @@ def export(
 
     async def run() -> list[str]:
         async with open_store(data_dir, database_url) as store:
-            return await write(store, data_dir, who.strip(), path)
+            left_out = await write(store, data_dir, who.strip(), path)
+            await store.write(lambda connection: record(connection, "exported the data of", who.strip()))
+            return left_out
 
     _report(path, asyncio.run(run()))
 
@@ -104,7 +106,7 @@ def erase(
     async def run(*, for_real: bool) -> str:
         async with open_store(data_dir, database_url) as store:
             if for_real:
-                held = await erasure.erase(store, data_dir, who.strip())
+                held = await erasure.erase(store, data_dir, who.strip(), operator())
             else:
                 held = await store.read(lambda connection: holdings.find(connection, who.strip()))
         return f"runs: {len(held.runs)}, conversations: {len(held.own)}, groups' histories: {len(held.shared)}"

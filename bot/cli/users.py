@@ -76,7 +76,9 @@ def link(config: ConfigOption = None) -> None:
     """Make a one-time link that makes an admin of whoever opens it. Any earlier one stops working."""
     from bot.setup.invitation import invite_admin
 
-    print(asyncio.run(invite_admin(load_config(config))))
+    invitation = asyncio.run(invite_admin(load_config(config)))
+    transact(config, lambda connection: record(connection, "made an admin link", ""))  # before anyone can see it
+    print(invitation)
 
 
 def _change(given: Path | None, who: str, change: "Callable[[Membership], str]") -> None:

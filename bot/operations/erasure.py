@@ -8,12 +8,14 @@ from pathlib import Path
 from sqlalchemy import ColumnElement, Connection, Table, case, delete, func, select, update
 
 from bot import people
+from bot.console import audit
 from bot.membership import pairing_slot
-from bot.operations import holdings, pruning, retention
+from bot.operations import holdings, learnt, pruning, retention
 from bot.operations.archives import JOB_FOLDERS
 from bot.operations.holdings import Holdings
 from engine.budget import ledger
 from engine.conversation.state import ConversationState
+from engine.requester import Requester
 from engine.store import jobs
 from engine.store import tables as t
 from engine.store.base import Store, Topic, signal
@@ -21,19 +23,20 @@ from engine.values import Refusal, new_id
 
 DELETED = (
     *(t.people, t.personal_keys, t.credentials, t.feedback, t.candidates, t.questions),
-    *(t.memories, t.past, t.chats, t.outbox, t.schedules),
+    *(t.memories, t.past, t.chats, t.outbox, t.schedules, t.facts),
 )
 # What stays of these names nobody, and holds no text of theirs.
 MADE_ANONYMOUS = (t.jobs, t.events, t.runs, t.calls, t.accounts, t.audit, t.skill_uses, t.skill_versions, t.inbox)
 
 
-async def erase(store: Store, data_dir: Path, person: str) -> Holdings:
+async def erase(store: Store, data_dir: Path, person: str, by: Requester) -> Holdings:
     """Files go first, so that an erasure that breaks off can be done again."""
 
     def look(connection: Connection) -> tuple[Holdings, frozenset[str]]:
         held = holdings.find(connection, person)
         _require_finished(connection, held)
-        return held, held.jobs | (held.shared - retention.still_needed(connection))
+        learning = learnt.unfinished(connection) if held.runs else frozenset()
+        return held, held.jobs | learning | (held.shared - retention.still_needed(connection))
 
     held, folders = await store.read(look)
     for folder in (data_dir / name / job_id for name in JOB_FOLDERS for job_id in folders):
@@ -41,7 +44,7 @@ async def erase(store: Store, data_dir: Path, person: str) -> Holdings:
             await asyncio.to_thread(pruning.remove_folder, folder)
         except OSError as error:
             raise Refusal(f"Can't remove {folder}: {error.strerror}. Erase again once that is put right.") from None
-    await store.write(partial(_erase, held, f"erased:{new_id()}"))
+    await store.write(partial(_erase, held, f"erased:{new_id()}", by))
     return held
 
 
@@ -58,7 +61,7 @@ def _require_finished(connection: Connection, held: Holdings) -> None:
             raise Refusal("Someone is waiting for a reply in a group that this person spoke in. Try again after it.")
 
 
-def _erase(held: Holdings, alias: str, connection: Connection) -> None:
+def _erase(held: Holdings, alias: str, by: Requester, connection: Connection) -> None:
     _require_finished(connection, held)
     held = replace(held, runs=frozenset(connection.scalars(select(t.runs.c.id).filter_by(person=held.person))))
     theirs, known = held.rows(), people.find(connection, held.person)
@@ -67,12 +70,16 @@ def _erase(held: Holdings, alias: str, connection: Connection) -> None:
         ledger.settle_job(connection, job_id)
         pruning.to_outline(connection, jobs.find(connection, job_id), alias)
     connection.execute(delete(t.outbox).where(t.outbox.c.job_id.in_(held.shared), t.outbox.c.state == "sent"))
+    if held.runs:
+        learnt.start_over(connection)
+        learnt.blank_replays(connection, held.runs, pruning.ERASED)
     if known.pairing_code:
         connection.execute(delete(t.outbox).where(t.outbox.c.slot.startswith(pairing_slot(known.pairing_code))))
     for table in DELETED:
         connection.execute(delete(table).where(theirs[table]))
     if known.role == "removed":  # or the config's list would let them back in
         people.change(connection, held.person, role="removed")
+    audit.record(connection, by, "erased a person", held.person)  # first, so that it too gets the alias
     _make_anonymous(connection, theirs, held.person, alias)
     signal(connection, Topic.SCHEDULE)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, select
 
-from bot.operations import archives, holdings
+from bot.operations import archives, holdings, learnt
 from engine.store import tables as t
 from engine.store.base import Store
 
@@ -25,6 +25,7 @@ async def export(store: Store, data_dir: Path, person: str, to: Path) -> list[st
             for table, which in held.rows().items()
         }
         found["group_messages"] = [{"kind": type(e).__name__, **e.model_dump(mode="json")} for e in held.said]
+        found["skill_replays"] = [replay.model_dump(mode="json") for replay in learnt.replays(connection, held.runs)]
         return held.jobs, found
 
     return await asyncio.to_thread(_write, data_dir, to, *await store.read(read))

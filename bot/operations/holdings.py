@@ -13,7 +13,9 @@ from engine.store import tables as t
 from engine.values import Refusal
 
 # These say nothing about anyone, or only for the seconds that a call waits.
-IMPERSONAL = (t.waiters, t.blueprints, t.revisions, t.skill_files, t.skill_reports, t.facts)
+IMPERSONAL = (t.waiters, t.blueprints, t.revisions, t.skill_files)
+# One row of these tells of several people's runs; `learnt` picks theirs out.
+MIXED = (t.skill_reports,)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,9 @@ class Holdings:
         def in_jobs(column: ColumnElement[str]) -> ColumnElement[bool]:
             return column.in_(runs) | column.in_(self.own)
 
+        def awaits_comment(slot: ColumnElement[str]) -> ColumnElement[bool]:
+            return _begins(slot, "revise:") & _ends(slot, f":{person}:")
+
         turns = [event.at for event in self.said if isinstance(event, Heard)]  # a turn has its first message's time
         in_groups = t.past.c.run_id.is_(None) & t.past.c.at.in_(turns)
         return {
@@ -58,7 +63,12 @@ class Holdings:
             t.past: or_(t.past.c.owner == person, t.past.c.run_id.in_(runs), in_groups if turns else false()),
             t.chats: _begins(t.chats.c.key, f"{person}:") | t.chats.c.conversation_id.in_(self.own),
             t.inbox: _begins(t.inbox.c.lane, f"{person}:") | t.inbox.c.id.in_(self.inbox),
-            t.outbox: (t.outbox.c.chat == private_chat(person).chat_key) | in_jobs(t.outbox.c.job_id),
+            t.outbox: or_(
+                t.outbox.c.chat == private_chat(person).chat_key,
+                in_jobs(t.outbox.c.job_id),
+                awaits_comment(t.outbox.c.slot),
+            ),
+            t.facts: awaits_comment(t.facts.c.name),
             t.schedules: t.schedules.c.person == person,
         }
 

@@ -7,12 +7,15 @@ import pytest
 from sqlalchemy import select
 
 from bot import people
+from bot.console import audit
 from bot.operations import copying, erasure, holdings, retention
 from bot.operations.settings import RetentionSettings
 from bot.outbox import rows as outbox
 from channels.messages import Address, File, Outgoing
+from engine.learning.learner import learn
 from engine.store import tables as t
 from engine.values import Refusal
+from tests.fakes.provider import Failure, call, node, plan, verdict
 
 DAY = 86_400
 EXPIRE = {t.events, t.questions, t.candidates, t.past}
@@ -45,7 +48,7 @@ def test_every_table_is_accounted_for():
     """A new table needs a decision on export, erasure and retention, and a word in docs/operations.md."""
     tables, none = set(t.metadata.tables.values()), frozenset()
     personal = set(holdings.Holdings("a:b", none, none, (), none, none).rows())
-    assert personal ^ set(holdings.IMPERSONAL) == tables
+    assert personal ^ set(holdings.IMPERSONAL) ^ set(holdings.MIXED) == tables
     assert set(erasure.DELETED) ^ set(erasure.MADE_ANONYMOUS) == personal
     assert tables == EXPIRE ^ TIDIED_ANYWAY ^ KEPT
 
@@ -121,6 +124,62 @@ async def test_export_and_erasure(purser, ada, cli, tmp_path, on_each_database):
     assert "(erased)" in await cli("show", (await purser.runs())[0].id)
     await ben.in_group().say("still here")
     await ben.in_group().sees("still here")
+
+
+async def test_erasure_reaches_what_learning_copied(purser, provider, ada, cli, tmp_path, on_each_database):
+    def learning(seen):
+        if "submit_skill" in seen.tools:
+            return call("submit_skill", name="compare-prices", description="Compare.", instructions="Use a table.")
+        return verdict(True, "Fine gingerbread") if "submit_verdict" in seen.tools else None
+
+    async def accepted(who, task):
+        provider.next(plan(node("n1", title=task, task=task, produces=task, guidance=task)), stage="plan")
+        await who.command("run something")
+        await purser.settle()
+        await who.press("Accept")
+        await purser.settle()
+
+    await purser.start(telegram={"admins": []})  # a notice in an admin's chat is beyond erasure
+    provider.script = learning
+    await accepted(ada, "liquorice")
+    assert (await learn(purser.engine.services)).for_review
+    await accepted(ada, "fondant")
+    await accepted(ada.other("Ben"), "toffee")
+    provider.next(Failure(400), Failure(400), stage="learn")
+    await learn(purser.engine.services)
+    await ada.press("Revise")
+    await purser.settle()
+    before = await purser.read(everything)
+    learners = {job[0] for job in before[t.jobs] if job[1] == "learning"}
+    assert "fondant" in str([event for event in before[t.events] if event[0] in learners])
+
+    await cli("users", "export", ada.person, tmp_path / "ada.zip")
+    with ZipFile(tmp_path / "ada.zip") as archive:
+        assert b"liquorice" in archive.read("skill_replays.jsonl")
+    await cli("users", "erase", ada.person, "--yes")
+    after = await purser.read(everything)
+    assert [word for word in ("liquorice", "fondant", ada.person) if word in str(after)] == []
+    assert "gingerbread" in str(before[t.skill_reports])
+    assert "gingerbread" not in str(after[t.skill_reports])
+    assert "1 of 1 passed" in await cli("skills", "show", "compare-prices")
+
+    asked = len(provider.requests)
+    await learn(purser.engine.services)
+    assert "toffee" in provider.requests[asked].text
+
+
+async def test_links_exports_and_erasures_are_audited(purser, ada, cli, tmp_path):
+    await purser.start()
+    await ada.say("hello")
+    await purser.settle()
+    await cli("users", "link")
+    await cli("users", "export", ada.person, tmp_path / "ada.zip")
+    await cli("users", "erase", ada.person, "--yes")
+    assert [(e.action, e.subject[:7]) for e in await purser.read(lambda c: audit.entries(c, None, 9))] == [
+        ("erased a person", "erased:"),
+        ("exported the data of", "erased:"),
+        ("made an admin link", ""),
+    ]
 
 
 async def test_erasure_waits_for_runs_and_lets_nobody_back_in(purser, ada, cli):
