@@ -101,7 +101,8 @@ async def _read_form(visit: Visit, route: Route) -> None:
     try:
         visit.form = MultiDict(await request.clone(client_max_size=largest).post())
     except web.HTTPRequestEntityTooLarge:
-        raise Refusal(f"That is too large: one request takes at most {LARGEST_REQUEST >> 20} MB.") from None
+        size = f"{largest >> 20} MB" if largest >> 20 else f"{largest >> 10} KB"
+        raise Refusal(f"That is too large: this form takes at most {size}.") from None
     except (ValueError, LookupError, web.HTTPClientError):
         raise Refusal("That form can't be read.") from None
     token = visit.form.get("csrf")
