@@ -17,6 +17,8 @@ from bot.operations import archives, copying, moving
 from bot.operations.archives import JOB_FOLDERS
 from bot.operations.moving import DATABASE
 from channels.messages import Outgoing
+from engine.runners.presence import SHARED_FOLDER
+from engine.store import facts
 from engine.store.migrate import snapshot
 from engine.store.opening import open_store
 from engine.store.tables import outbox
@@ -116,6 +118,7 @@ def _unpack(file: Path, into: Path, data_dir: Path) -> Manifest:
                 raise sqlite3.DatabaseError
         with copying.sqlite_file(into / DATABASE) as connection:
             _relocate(connection, manifest.data_dir, data_dir)
+            facts.put(connection, SHARED_FOLDER, None)  # a cluster marks the new folder when it starts
     except (BadZipFile, zlib.error, EOFError, KeyError, ValidationError, sqlite3.DatabaseError):
         raise Refusal(f"{file} is damaged, or is not a backup of Purser's. Nothing was restored.") from None
     return manifest

@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from engine import questions
-from engine.runners.presence import CLUSTER
+from engine.runners.presence import CLUSTER, SHARED_FOLDER
 from engine.services import Services
 from engine.store import facts
 from engine.store.postgres.office import Office
@@ -15,7 +15,6 @@ from engine.store.postgres.store import PostgresStore
 from engine.values import Refusal, new_id
 
 SWITCH_SECONDS = 0.0002
-SHARED_FOLDER = "shared_folder"  # the name of a file that marks it
 
 
 async def join(services: Services) -> None:

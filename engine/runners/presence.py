@@ -8,6 +8,7 @@ from filelock import FileLock, Timeout
 from engine.values import new_id
 
 CLUSTER = "cluster"  # the owner of the jobs that any worker may advance
+SHARED_FOLDER = "shared_folder"  # the fact that names a file, which marks the folder that a cluster shares
 
 
 class Presence:

@@ -11,11 +11,13 @@ from pathlib import Path
 import pytest
 import trustme
 
+from bot.operations.backup import back_up, restore
 from engine.engine import Engine
 from engine.runners import cluster
 from engine.runners.settings import ClusterSettings
 from engine.runners.temporal.client import connect
 from engine.settings import EngineSettings
+from engine.store import facts
 from engine.store.opening import open_store
 from engine.values import Refusal
 from tests.engine.harness import SETTINGS, Model
@@ -52,6 +54,18 @@ async def test_a_process_without_the_shared_folder_is_refused(tmp_path, postgres
     await join("shared")
     with pytest.raises(Refusal, match="not the folder that the rest of the cluster shares"):
         await join("own")
+
+
+async def test_a_cluster_starts_from_its_backup_in_a_new_folder(tmp_path, postgres_url):
+    async with open_store(tmp_path / "lost") as store:
+        await store.write(lambda connection: facts.put(connection, cluster.SHARED_FOLDER, "cluster-lost"))
+    await back_up(tmp_path / "lost", None, tmp_path / "backup.zip")
+    await restore(tmp_path / "backup.zip", tmp_path / "new", postgres_url)
+
+    settings = EngineSettings.model_validate({**SETTINGS, "blueprints": {}, "database_url": postgres_url})
+    async with Engine.open(settings, tmp_path / "new", provider=Model()) as engine:
+        await cluster.join(engine.services)
+    assert len(list(tmp_path.glob("new/cluster-*"))) == 1
 
 
 async def test_an_unknown_namespace_is_refused(temporal):
