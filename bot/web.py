@@ -44,19 +44,21 @@ async def watching_worker(config: Config, services: Services, listen: str) -> As
     settings, application = validated(WebSettings, {"listen": listen}), web.Application()
     async with monitoring(config.model_copy(update={"web": settings}), services) as watching:
         application.add_routes(watching)
-        async with serving(application, settings, required=True):
+        async with serving(application, settings, required=True, named="--listen"):
             yield
 
 
 @asynccontextmanager
-async def serving(application: web.Application, settings: WebSettings, *, required: bool) -> AsyncIterator[None]:
+async def serving(
+    application: web.Application, settings: WebSettings, *, required: bool, named: str = "web.listen"
+) -> AsyncIterator[None]:
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
         try:
             await web.TCPSite(runner, *settings.host_and_port).start()
         except OSError as error:
-            problem = f"web.listen: can't listen on {settings.listen} ({error.strerror})."
+            problem = f"{named}: can't listen on {settings.listen} ({error.strerror})."
             if required:
                 raise Refusal(problem) from None
             log.warning(f"{problem} No channel needs it, so only the console, the API and /healthz are missing.")
