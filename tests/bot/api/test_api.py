@@ -38,7 +38,7 @@ async def test_a_run_is_started_decided_and_followed_as_the_document_says(purser
     run = as_documented((await program.api("POST", "/runs", order)).json, "RunDetail")
     at = f"/runs/{run['id']}"
     following = asyncio.create_task(program.api("GET", f"{at}/events"))
-    await ada.sees("The cap")
+    await ada.sees("could pass the cap")
     while run["state"] != "succeeded":
         for question in run["questions"]:
             assert (await program.api("POST", f"{at}/questions/{question['id']}", {"choice": "approve"})).status == 200

@@ -140,10 +140,10 @@ async def test_a_piped_chat_shows_everything_in_order_before_it_ends(desk, model
 
 
 async def test_a_number_is_a_choice_only_until_the_talk_moves_on(desk, model):
-    shown, runs = await chat(desk, "/run a job\n1\nthanks\n2\n")
+    shown, runs = await chat(desk, "/run a job\n4\nthanks\n5\n")
     assert "on the blueprint default" in shown
     assert len(runs) == 1
-    assert model["chat"][-1].messages[-1]["content"] == "2"
+    assert model["chat"][-1].messages[-1]["content"] == "5"
 
 
 async def test_a_chat_answers_a_question_and_leaves_the_next_one_waiting(desk, model):
