@@ -47,7 +47,8 @@ class Row:
         """Whether it is only a change to a message, and there is no message that could be changed."""
         if self.state == "revised":
             return not self.message_id
-        return self.message_id == UNEDITABLE and not self.urgent
+        # A card that changed while its first send was under way is still marked urgent.
+        return self.message_id == UNEDITABLE and (self.message.quiet or not self.urgent)
 
 
 def put(

@@ -250,6 +250,21 @@ async def test_progress_does_not_use_up_a_response_url(purser, provider, slack):
     assert slack.messages("The composed answer")
 
 
+async def test_a_card_that_changes_during_its_only_send_is_not_sent_again(purser, telegram):
+    address = Address(channel="elsewhere", chat="1")  # no sender serves it, so this test plays that part
+
+    def race(connection):
+        outbox.progress(connection, address, Outgoing(markdown="Planning", quiet=True), "card", first_is_urgent=True)
+        sending = outbox.next_for(connection, address.chat_key)
+        outbox.progress(connection, address, Outgoing(markdown="Working", quiet=True), "card", first_is_urgent=True)
+        outbox.record_id(connection, sending, outbox.UNEDITABLE)
+        return sending, outbox.next_for(connection, address.chat_key)
+
+    await purser.start()
+    first, changed = await purser.write(race)
+    assert (first.is_moot, changed.is_moot) == (False, True)
+
+
 async def test_a_file_that_is_refused_does_not_hold_up_the_rest(purser, provider, telegram, ada):
     provider.next(DENSE, stage="compose")
     telegram.fail("sendDocument", 413)
