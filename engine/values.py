@@ -78,19 +78,18 @@ class Refusal(Exception):
     """A request that can't be met. The text is for the person who made it."""
 
 
-_ID_CHARACTERS = "23456789abcdefghjkmnpqrstuvwxyz"
+_ID_CHARACTERS = b"23456789abcdefghjkmnpqrstuvwxyz"
+_BYTE_TO_ID_CHARACTER = (_ID_CHARACTERS * 9)[:256]
 
 
 def new_id(length: int = 10) -> str:
     """Short enough to type, with no look-alike characters."""
-    base = len(_ID_CHARACTERS)
-    number = secrets.randbelow(base**length)  # at once, since each draw is a system call
-    return "".join(_ID_CHARACTERS[number // base**place % base] for place in range(length))
+    return secrets.token_bytes(length).translate(_BYTE_TO_ID_CHARACTER).decode()
 
 
 def id_for(key: str) -> str:
     """An id like any other, but the same for the same key, so that doing a thing twice makes it once."""
-    return "".join(_ID_CHARACTERS[byte % len(_ID_CHARACTERS)] for byte in hashlib.sha256(key.encode()).digest()[:10])
+    return hashlib.sha256(key.encode()).digest()[:10].translate(_BYTE_TO_ID_CHARACTER).decode()
 
 
 def nearest(word: str, known: Iterable[str], *, likeness: float = 0.6) -> str | None:

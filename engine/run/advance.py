@@ -20,7 +20,7 @@ from engine.run.graph import Graph
 from engine.run.stages import Stages
 from engine.run.state import RunState
 from engine.services import Services
-from engine.store.base import StoreUnavailable
+from engine.store.base import StoreUnavailable, glance
 from engine.store.journal import Journal
 from engine.values import Refusal, shortened
 
@@ -116,7 +116,7 @@ class _Run:
 
     async def _concurrency(self) -> int:
         blueprint, cap = self._state.blueprint, self._cap()
-        [balance] = await self._services.store.read(lambda connection: ledger.balances(connection, [cap]))
+        [balance] = await glance(self._services.store, lambda connection: ledger.balances(connection, [cap]))
         return (
             blueprint.concurrency_past_hint
             if balance.settled >= blueprint.budget.hint

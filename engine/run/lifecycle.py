@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from engine import questions
 from engine.blueprints import library
@@ -19,8 +19,13 @@ from engine.services import Services
 from engine.skills import effects
 from engine.sources.source import Source
 from engine.store import jobs
+from engine.store.prepared import Prepared
 from engine.store.tables import runs
 from engine.values import Refusal, new_id
+
+_LIVE = Prepared(select(func.count()).where(runs.c.person == bindparam("who"), runs.c.ended_at.is_(None)))
+_INSERT = Prepared(insert(runs))
+_CHANGE = Prepared(update(runs).where(runs.c.id == bindparam("run")))
 
 
 @dataclass(frozen=True)
@@ -44,8 +49,7 @@ def start(connection: Connection, services: Services, order: Order) -> str:
     if not objective:
         raise Refusal("A run needs an objective: say what you want done.")
     require_short(services, objective)
-    live = select(func.count()).where(runs.c.person == requester.person, runs.c.ended_at.is_(None))
-    if connection.execute(live).scalar_one() >= limits.max_runs_per_user:
+    if _LIVE.scalar(connection, who=requester.person) >= limits.max_runs_per_user:
         raise Refusal(
             f"You are at the limit of {limits.max_runs_per_user} unfinished runs. Stop one, or wait for one to end."
         )
@@ -79,7 +83,7 @@ def start(connection: Connection, services: Services, order: Order) -> str:
         "revision": revision.number,
         "created_at": started.at,
     }
-    connection.execute(insert(runs), row)
+    _INSERT.run(connection, **row)
     ledger.open_account(connection, run_account(order.id), blueprint.budget.cap)
     jobs.create(connection, order.id, "run", services.process)
     jobs.append(connection, order.id, [started])
@@ -133,7 +137,7 @@ def abort(connection: Connection, run_id: str, ended: RunEnded) -> None:
 
 def end(connection: Connection, run_id: str, state: RunState, ended: RunEnded) -> list[Event]:
     """Returns the events that the caller must append in this transaction."""
-    connection.execute(update(runs).filter_by(id=run_id).values(state=ended.state, ended_at=ended.at))
+    _CHANGE.run(connection, run=run_id, state=ended.state, ended_at=ended.at)
     effects.write_effects(connection, run_id, state)
     if conversation_id := state.start.conversation_id:
         report = RunReported(run_id=run_id, objective=state.start.objective, outcome=_outcome(state, ended))
@@ -150,7 +154,7 @@ def _outcome(state: RunState, ended: RunEnded) -> str:
 
 
 def set_state(connection: Connection, run_id: str, state: Literal["queued", "running", "waiting"]) -> list[Event]:
-    connection.execute(update(runs).filter_by(id=run_id).values(state=state))
+    _CHANGE.run(connection, run=run_id, state=state)
     return []
 
 

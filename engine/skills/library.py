@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import Connection, bindparam, func, insert, select
 
 from engine.requester import Requester
 from engine.skills.format import Skill, as_name, parse
 from engine.store.base import insert_new
+from engine.store.prepared import Prepared
 from engine.store.tables import skill_files, skill_versions
 from engine.values import Refusal, did_you_mean, new_id
 
@@ -18,6 +19,11 @@ Origin = Literal["learnt", "imported", "edited"]
 PENDING: tuple[State, ...] = ("draft", "in_review")
 
 _VERSIONS = select(skill_versions).order_by(skill_versions.c.name, skill_versions.c.number.desc())
+_DESCRIPTIONS = Prepared(
+    select(skill_versions.c.name, skill_versions.c.description)
+    .where(skill_versions.c.state.in_(bindparam("states", expanding=True)))
+    .order_by(skill_versions.c.name, skill_versions.c.number)
+)
 
 
 @dataclass(frozen=True)
@@ -81,9 +87,7 @@ def published(connection: Connection, name: str) -> Version | None:
 
 
 def descriptions(connection: Connection, states: Sequence[State] = ("published",)) -> dict[str, str]:
-    columns = skill_versions.c
-    query = select(columns.name, columns.description).where(columns.state.in_(states))
-    return {row.name: row.description for row in connection.execute(query.order_by(columns.name, columns.number))}
+    return {row.name: row.description for row in _DESCRIPTIONS.all(connection, states=tuple(states))}
 
 
 def content(connection: Connection, version: Version) -> Skill:

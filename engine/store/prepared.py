@@ -34,7 +34,7 @@ class Prepared:
             connection.execute(self._statement, rows)
         else:
             form = self._form(rows[0])
-            driver_of(connection).cursor().executemany(form.sql, map(form.bound, rows))
+            driver_of(connection).executemany(form.sql, map(form.bound, rows))
 
     def all(self, connection: Connection, /, **values: Any) -> Sequence[Any]:
         """Each row is a named tuple."""
@@ -93,9 +93,7 @@ class _Form:
         }
 
     def execute(self, connection: Connection, values: dict[str, Any]) -> sqlite3.Cursor:
-        cursor = driver_of(connection).cursor()
-        cursor.execute(self.sql, self.bound(values))
-        return cursor
+        return driver_of(connection).execute(self.sql, self.bound(values))
 
     def bound(self, values: dict[str, Any]) -> dict[str, Any]:
         parameters = self._fixed | values
