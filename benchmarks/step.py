@@ -1,7 +1,8 @@
 """The CPU of one durable step of an agent, beside LangGraph's with its SQLite checkpointer.
 
-A step is a reply from an instant, in-process model that calls a tool, and that tool's result. Purser reserves the
-call's worst case, commits the reply with its cost, and commits the result: three transactions, each synced to disk.
+A step is a reply from an instant, in-process model that calls a tool, and that tool's result. Purser commits the
+call's reservation with the last tool's result, and the reply with its cost: two transactions, each synced to disk.
+A tool with side effects would add two more.
 Five of a run's steps are its plan, verdicts and answer, which cost more. LangGraph meters nothing, and is measured in
 two forms. With a node for the model and one for the tool, as its own agents have, it keeps the reply before the tool
 runs, as Purser does. With one node for both it writes half as many checkpoints. Each side keeps the whole history.
@@ -34,8 +35,7 @@ from engine.values import new_id
 
 STEPS = 40  # in one run
 OTHER_CALLS = 5  # of those, in Purser: the plan, the result, its verdict, the answer and its check
-AT_ONCE = (1, 50)
-ROUNDS = 5
+ROUNDS = {1: 25, 50: 5}  # by how many runs go at once
 TARGET = 0.5
 THOUGHT = "Step {}: the figures so far agree, so go on to the next part."
 SETTINGS = {
@@ -55,9 +55,9 @@ async def measure() -> list[Figure]:
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         async with purser(folder) as ours, langgraph(folder, nodes=2) as alike, langgraph(folder, nodes=1) as least:
-            for runs in AT_ONCE:
+            for runs, times in ROUNDS.items():
                 # Turn by turn, so that a change in the machine's load falls on all three.
-                rounds = [[await _cpu(side, runs) for side in (ours, alike, least)] for _ in range(ROUNDS)]
+                rounds = [[await _cpu(side, runs) for side in (ours, alike, least)] for _ in range(times)]
                 own, two_nodes, one_node = map(statistics.median, zip(*rounds, strict=True))
                 figures += [
                     Figure(f"{runs} at once, Purser", own, "ms"),

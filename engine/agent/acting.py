@@ -76,7 +76,11 @@ class Acting:
             return paused.pause
         if not isinstance(outcome, Observed):
             return outcome
-        await self._session.journal.append(outcome)
+        journal = self._session.journal
+        if outcome.status == "ok" and self._tools[call.name].read_only and self._exchange.unanswered == [call]:
+            await journal.append_with_next(outcome)  # the next call's reservation follows at once
+        else:
+            await journal.append(outcome)
         return None
 
     async def _outcome(self, call: ToolCall) -> Observed | Waiting:

@@ -29,9 +29,10 @@ class Agent:
             while (outcome := await self._step()) is None:
                 pass
         except OutOfBudget as error:
-            return Blocked(error.reached)
+            outcome = Blocked(error.reached)
         except ModelError as error:
-            return Offline(str(error)) if error.kind == "offline" else Failed(str(error), "provider")
+            outcome = Offline(str(error)) if error.kind == "offline" else Failed(str(error), "provider")
+        await self._session.journal.flush()
         return outcome
 
     async def _step(self) -> Outcome | None:

@@ -128,7 +128,6 @@ class Purse:
         store, line, place = self.journal.store, self.traffic.line, Place(call.since, call.id, call.reserved)
 
         def attempt(others: list[str], connection: Connection) -> tuple[list[Limit], Held | InLine | Reached, set[str]]:
-            jobs.last_seq(connection, call.job_id, self.journal.claim.fence)
             limits, now = self.limits(connection), self.clock()
             lapsed = ledger.keep_places(connection, others, now) if others else set()
             return limits, ledger.reserve(connection, call, limits, now, self.periods.today(now).isoformat()), lapsed
@@ -139,9 +138,10 @@ class Purse:
                     # A call begun now would be paid for and then cut off.
                     line.stand(place, (), store.signals)
                     await store.write(lambda connection: ledger.cancel(connection, call.id))
+                    await self.journal.flush()
                     await asyncio.Event().wait()  # until the shutdown cancels this job
                 renewing = line.to_renew(self.clock(), RENEW_SECONDS)
-                limits, verdict, lapsed = await store.write(partial(attempt, renewing))
+                limits, verdict, lapsed = await self.journal.write(partial(attempt, renewing))
                 line.wake(lapsed)  # so that they take their places again
                 if isinstance(verdict, Reached):
                     raise OutOfBudget(verdict)

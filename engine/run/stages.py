@@ -146,7 +146,8 @@ class Stages:
         if not state.threads[thread].task:
             system = briefs.system(state, purpose.stage, stage, services.periods.today(services.clock()), notes)
             text = briefs.with_recall(state, brief())
-            await self._journal.append(Prompted(thread=thread, system=system, text=text, images=tuple(images)))
+            task = Prompted(thread=thread, system=system, text=text, images=tuple(images))
+            await self._journal.append_with_next(task)
         return await Agent(self._session, assignment).run()
 
     def _corrections(self) -> list[str]:

@@ -17,10 +17,11 @@ class Fold(Protocol):
 
 
 State = TypeVar("State", bound=Fold, covariant=True)
+T = TypeVar("T")
 
 
 class Journal(Generic[State]):
-    """The state changes only by events that are already on disk."""
+    """The state changes only by events that are already on disk, with the one exception of `append_with_next`."""
 
     def __init__(self, store: Store, claim: Claim, state: State, past: Sequence[tuple[int, Event]]) -> None:
         self.store = store
@@ -30,24 +31,62 @@ class Journal(Generic[State]):
         self.news = asyncio.Event()  # set when events from outside have been folded in
         self.outside_events = 0  # how many, since the job was claimed
         self._one_at_a_time = asyncio.Lock()
+        self._carried: Event | None = None  # folded in, and waiting for a transaction
         self._fold(past)
 
     async def append(self, *events: Event) -> None:
         await self.commit(lambda _: events)
 
+    async def append_with_next(self, event: Event) -> None:
+        """Folds `event` in now, and stores it with the next `commit`, `write` or `flush`, which saves a sync to disk.
+
+        It is for an event that costs nothing to make again after a crash, and whose order among events from outside
+        doesn't matter. The caller must not act on it before that transaction.
+        """
+        if self._carried or self._one_at_a_time.locked():
+            await self.append(event)
+        else:
+            self.state.apply(event)
+            self._carried = event
+
+    async def write(self, work: Callable[[Connection], T]) -> T:
+        """A transaction with no events of its own. Raises Fenced."""
+
+        def if_held(connection: Connection) -> T:
+            jobs.last_seq(connection, self.claim.id, self.claim.fence)
+            return work(connection)
+
+        if not self._carried:
+            return await self.store.write(if_held)  # without the lock, so that side-by-side nodes share a commit
+        results: list[T] = []
+
+        def without_events(connection: Connection) -> list[Event]:
+            results.append(work(connection))
+            return []
+
+        await self.commit(without_events)
+        return results[-1]
+
+    async def flush(self) -> None:
+        if self._carried:
+            await self.refresh()
+
     async def commit(self, work: Callable[[Connection], Sequence[Event]]) -> None:
         """Runs `work` and appends the events that it returns, in one transaction. Raises Fenced."""
 
         def transaction(connection: Connection) -> tuple[list[tuple[int, Event]], list[tuple[int, Event]]]:
-            events = work(connection)
+            # A commit whose caller was cancelled may have stored it.
+            unstored = [carried] if carried and not self._is_stored(connection, carried, seen) else []
+            events = [*unstored, *work(connection)]
             first = jobs.append(connection, self.claim.id, events, fence=self.claim.fence) - len(events) + 1
             missed = jobs.read(connection, self.claim.id, seen)[: first - seen - 1] if first > seen + 1 else []
             return missed, list(enumerate(events, first))
 
         async with self._one_at_a_time:
-            seen = self.seen
+            seen, carried = self.seen, self._carried
             missed, own = await self.store.write(transaction)
             self._fold([*missed, *own])
+            self._carried = None
             if missed:
                 self.outside_events += len(missed)
                 self.news.set()
@@ -55,6 +94,10 @@ class Journal(Generic[State]):
     async def refresh(self) -> None:
         await self.append()
 
+    def _is_stored(self, connection: Connection, event: Event, after: int) -> bool:
+        return any(stored == event for _, stored in jobs.read(connection, self.claim.id, after))
+
     def _fold(self, events: Sequence[tuple[int, Event]]) -> None:
         for self.seen, event in events:
-            self.state.apply(event)
+            if not self._carried or event != self._carried:
+                self.state.apply(event)

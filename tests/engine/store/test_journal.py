@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from engine.events import Answered, Prompted
+from engine.events import Answered, Observed, Prompted
 from engine.store import facts, jobs
 from engine.store.base import Topic
 
@@ -68,3 +68,69 @@ async def test_only_milestones_need_presenting(bank):
     await journal.append(ANSWER)
     assert (await bank.rows("jobs"))[0].unpresented
     assert await bank.store.read(lambda connection: jobs.read(connection, "r1", milestones=True)) == [(2, ANSWER)]
+
+
+def result(text):
+    return Observed(thread="t", call_id="c", text=text, status="ok", files=[], fetched=["page"])
+
+
+async def stored(bank):
+    return [event for _, event in await bank.store.read(lambda connection: jobs.read(connection, "r1"))]
+
+
+@pytest.mark.parametrize("way", ["write", "flush", "append"])
+async def test_a_carried_event_is_folded_at_once_and_stored_by_the_next_transaction(bank, way):
+    journal, later = await bank.journal(), [step("later")] * (way == "append")
+    await journal.append_with_next(carried := result("read"))
+    assert (journal.state, await stored(bank)) == ([carried], [])
+    if way == "write":
+        assert await journal.write(lambda _: "its result") == "its result"
+    else:
+        await (journal.append(*later) if later else journal.flush())
+    await journal.refresh()
+    assert journal.state == await stored(bank) == [carried, *later]
+    assert journal.seen == len(journal.state)
+
+
+async def test_a_carried_event_outlives_a_transaction_that_fails(bank):
+    journal = await bank.journal()
+    await journal.append_with_next(carried := result("read"))
+    with pytest.raises(ZeroDivisionError):
+        await journal.write(lambda _: 1 / 0)
+    await journal.append(later := step("later"))
+    assert journal.state == await stored(bank) == [carried, later]
+
+
+async def test_a_carried_event_is_stored_once_though_its_commit_was_cancelled(bank):
+    journal = await bank.journal()
+    await journal.append_with_next(carried := result("read"))
+    task = asyncio.create_task(journal.append(first := step("first")))
+    await asyncio.sleep(0)
+    task.cancel()
+    await journal.append(second := step("second"))
+    assert journal.state == await stored(bank) == [carried, first, second]
+
+
+async def test_side_by_side_nodes_fold_their_events_in_the_stored_order(bank):
+    journal = await bank.journal()
+
+    async def node(name):
+        for n in range(5):
+            await journal.append_with_next(result(f"{name} read {n}"))
+            await journal.write(lambda _: None)
+            await journal.append(step(f"{name} said {n}"))
+
+    await asyncio.gather(*map(node, "abc"))
+    assert journal.state == await stored(bank)
+    assert len(journal.state) == 30
+
+
+@pytest.mark.parametrize("carrying", [False, True])
+async def test_a_frozen_worker_can_reserve_nothing(bank, carrying):
+    frozen = await bank.journal()
+    if carrying:
+        await frozen.append_with_next(result("read"))
+    await bank.journal()
+    with pytest.raises(jobs.Fenced):
+        await frozen.write(lambda connection: facts.put(connection, "effect", "x"))
+    assert (await bank.rows("facts"), await stored(bank)) == ([], [])
