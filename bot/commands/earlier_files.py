@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from pathlib import Path
 
 from sqlalchemy import Connection, select
 
@@ -23,21 +24,25 @@ async def sent_before(request: Request, run_id: str) -> tuple[Source, ...]:
     if conversation_id is None:
         return ()
     origin = services.workspaces.of(conversation_id)
-    unused = await services.store.read(partial(_unused_sources, conversation_id))
-    files = tuple(source for source in unused if source.path and (origin / source.path).is_file())
+    files = tuple(await services.store.read(partial(_unused_sources, conversation_id, origin)))
     await asyncio.to_thread(copy_sources, files, origin, services.workspaces.of(run_id))
     return files
 
 
-def _unused_sources(conversation_id: str, connection: Connection) -> list[Source]:
+def _unused_sources(conversation_id: str, origin: Path, connection: Connection) -> list[Source]:
     state = ConversationState.load(connection, conversation_id)
     heard = [*state.sources, *(source for waiting in state.waiting for source in waiting.sources)]
-    unused = [source for source in dict.fromkeys(heard) if source.path]
+    unused = {source: file for source in heard if source.path and (file := origin / source.path).is_file()}
     for run_id in _latest_runs(conversation_id, connection) if unused else ():
-        given = RunState.load(connection, run_id).start.sources
-        if not (unused := [source for source in unused if source not in given]):
+        run = RunState.load(connection, run_id)
+        if not (unused := {source: file for source, file in unused.items() if not _had(run, source, file)}):
             break
-    return unused
+    return list(unused)
+
+
+def _had(run: RunState, source: Source, file: Path) -> bool:
+    """A pruned run no longer lists its sources, but it took the files that were there when it began."""
+    return file.stat().st_mtime < run.start.at if run.pruned else source in run.start.sources
 
 
 def _latest_runs(conversation_id: str, connection: Connection) -> list[str]:

@@ -3,7 +3,9 @@
 import pytest
 from sqlalchemy import select
 
-from bot.operations import holdings
+from bot.operations import holdings, pruning
+from engine.run import listing
+from engine.store import jobs
 from engine.store.tables import outbox
 from tests.fakes.provider import Answer, Failure, Gate, call, node, plan, together, verdict
 from tests.fakes.slack import until
@@ -392,6 +394,20 @@ async def test_a_file_sent_before_the_command_goes_to_that_run_only(purser, prov
         await purser.settle()
     assert ["4711" in seen.text for seen in provider.seen(stage="plan")] == [True, False]
     assert "Bonn,4711" in provider.seen(stage="execute")[1].last
+
+
+async def test_a_file_whose_run_was_pruned_goes_to_no_other_but_a_later_file_does(purser, provider, ada):
+    await purser.start()
+    await ada.upload("sales.csv", b"city,amount\nBonn,4711\n")
+    await ada.command("run add it up")
+    await purser.settle()
+    [first] = await purser.read(listing.search)
+    await purser.write(lambda connection: pruning.to_outline(connection, jobs.find(connection, first.id)))
+    await ada.upload("costs.csv", b"city,amount\nKiel,1848\n")
+    await ada.command("run something else")
+    await purser.settle()
+    plan = provider.seen(stage="plan")[-1].text
+    assert ("4711" in plan, "1848" in plan) == (False, True)
 
 
 async def test_a_file_that_an_unfinished_run_has_goes_to_no_other(purser, provider, ada):
