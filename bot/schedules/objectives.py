@@ -53,7 +53,11 @@ def after_timing(rest: str, said: Said | None) -> tuple[str, tuple[str, ...]]:
             + _USE_A_COLON.strip()
         )
     # A dash may be a separator, but also the middle of "9am - 5pm".
-    if _begins(opening, _PLAIN_TIMING if dash else _MORE_TIMING) or _misspells_a_day(opening):
+    if (
+        _begins(opening, _PLAIN_TIMING if dash else _MORE_TIMING)
+        or _misspells_a_day(opening)
+        or _misspells_every(opening)
+    ):
         raise unreadable(objective, _USE_A_COLON)
     if dash:
         return objective, ()
@@ -84,6 +88,11 @@ def _names_a_citys_time(opening: str) -> bool:
 def _misspells_a_day(opening: str) -> bool:
     found = _begins(opening, r"(?:(?:on|next|this) )?(\w{5,9})")
     return bool(found and get_close_matches(found[1].lower(), (*DAY_NAMES, "tomorrow"), cutoff=0.85))
+
+
+def _misspells_every(opening: str) -> bool:
+    found = _begins(opening, rf"(e\w{{3,5}}) (?:{COUNT} )?(?:{_SPAN}|{_NAMED})")
+    return bool(found and get_close_matches(found[1].lower(), ("every",), cutoff=0.8))
 
 
 def _said_too_late(objective: str, said: Said) -> str | None:

@@ -204,6 +204,7 @@ def test_what_is_refused(text, why):
         *("daily (except Sunday)", "daily at 9 skip weekends", "daily not on Sundays", "every day this week"),
         *("every hour at :15", "every hour during business hours", "every Monday at 9, Friday at 17"),
         *("monthly, last day", "every month on the last weekday", "monthly first Monday", "Friday the 23rd"),
+        *("at 9 evry day", "at 9 eveyr weekday", "at 9 ever other monday"),
         *("at 9 on mondy", "at 9 tomorow", "at 9 two days from now", "0 9 * * mon - fri", "0 0 9 * * MON"),
     ],
 )
