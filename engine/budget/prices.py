@@ -1,6 +1,5 @@
 """What tokens cost. A rate in dollars for a million tokens is also micro-dollars for one."""
 
-import json
 import math
 import re
 from collections.abc import Mapping
@@ -10,6 +9,8 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import from_json
 
 from engine.model.messages import Usage
 from engine.money import DOLLAR
@@ -69,7 +70,7 @@ def price_table() -> dict[str, Any]:
     spec = find_spec("litellm")
     assert spec
     assert spec.origin
-    table: dict[str, Any] = json.loads(
+    table: dict[str, Any] = from_json(
         Path(spec.origin).with_name("model_prices_and_context_window_backup.json").read_bytes()
     )
     return table
