@@ -83,12 +83,14 @@ def _figures(*rows: "Spending") -> dict[str, Any]:
 
 
 def _print(report: _Report, when: str) -> None:
+    from engine.budget.usage import about_assumed
+
     if not (days := report.groups["day"]):
         print(f"Nothing was spent {when}.")
         return
     print(f"Spent {dollars(sum(day.cost for day in days))} {when}.")
     if assumed := sum(day.assumed for day in days):
-        print(f"{dollars(assumed)} of it is an upper bound, for calls whose outcome is not known.")
+        print(about_assumed(assumed))
     figures = ("Spent", "Calls", "Tokens in", "Tokens out")
     for by, rows in report.groups.items():
         shown = rows[:MOST_RUNS] if by == "run" else rows

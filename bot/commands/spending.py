@@ -9,7 +9,7 @@ from bot import people
 from bot.cards.text import bar, lines, paragraphs, quoted
 from bot.inbox.request import Effect, Request
 from engine.budget import ledger
-from engine.budget.usage import Grouping, Spending, first_day, spending
+from engine.budget.usage import Grouping, Spending, about_assumed, first_day, spending
 from engine.money import dollars
 from engine.questions import limit_name
 from engine.requester import Requester
@@ -54,7 +54,7 @@ def report(connection: Connection, services: Services, viewer: Requester, since:
     return paragraphs(
         lines(
             f"**{who} spent {dollars(total)} since {since.day} {since:%B}**",
-            f"{dollars(assumed)} of it is an upper bound, for calls whose outcome is not known." if assumed else None,
+            about_assumed(assumed) if assumed else None,
             *_limits(connection, services, viewer),
         ),
         _section("By day", days, str),

@@ -6,10 +6,12 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
+from engine.money import dollars
 from engine.store.tables import calls
 from engine.values import Refusal
 
 Grouping = Literal["day", "person", "run", "stage", "model", "node"]
+ASSUMED = calls.c.state.in_(("open", "at_most"))  # calls that count at their reservation
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,14 @@ class Spending:
 # The figures of a Spending, in its order.
 SUMS: tuple[ColumnElement[Any], ...] = (
     func.sum(calls.c.cost),
-    func.sum(case((calls.c.state.in_(("open", "at_most")), calls.c.cost), else_=0)),
+    func.sum(case((ASSUMED, calls.c.cost), else_=0)),
     func.count(),
     *(func.sum(calls.c[name]) for name in ("input_tokens", "output_tokens", "cached_tokens")),
 )
+
+
+def about_assumed(amount: int) -> str:
+    return f"{dollars(amount)} of it is an upper bound, for calls whose outcome is not known."
 
 
 def first_day(period: str, today: date) -> date:

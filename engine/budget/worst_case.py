@@ -26,10 +26,6 @@ class Bound:
         return Measured(digest=self.digest, messages=self.messages, tokens=usage.input_tokens) if usage else None
 
 
-def bound(request: Request, earlier: Measured | None = None) -> Bound:
-    return Ruler().bound(request, earlier)
-
-
 class Ruler:
     """Bounds one agent's requests. Each usually extends the last, and then only what it adds is encoded and hashed."""
 

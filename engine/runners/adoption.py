@@ -8,18 +8,14 @@ from typing import Any
 
 from sqlalchemy import func, select
 
+from engine.budget.usage import ASSUMED
 from engine.store.tables import calls, jobs
 
 FIRST_BATCH = 8
 GROWTH = 4
 EVERY_SECONDS = 2
 
-CUT_OFF = (
-    select(func.count())
-    .where(calls.c.job_id == jobs.c.id, calls.c.state.in_(("open", "at_most")))
-    .scalar_subquery()
-    .label("cut_off")
-)
+CUT_OFF = select(func.count()).where(calls.c.job_id == jobs.c.id, ASSUMED).scalar_subquery().label("cut_off")
 
 
 class Adoption:

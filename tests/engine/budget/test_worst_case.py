@@ -5,11 +5,15 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from engine.budget.worst_case import Ruler, bound
+from engine.budget.worst_case import Ruler
 from engine.model.catalog import Catalog, ModelSettings
 from engine.model.messages import Request, Usage
 
 TOOLS = [{"type": "function", "function": {"name": "look", "description": "d" * 5000, "parameters": {}}}]
+
+
+def bound(request, earlier=None):
+    return Ruler().bound(request, earlier)
 
 
 def asking(*contents, model="gpt-4o"):
