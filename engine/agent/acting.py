@@ -39,6 +39,7 @@ class Acting:
     def __init__(self, session: Session, assignment: Assignment, exchange: Exchange) -> None:
         self._session, self._assignment, self._exchange = session, assignment, exchange
         self._tools = {tool.name: tool for tool in assignment.tools}
+        self._paid: set[str] = set()  # the calls that have had a fee
 
     async def run(self) -> Pause | None:
         """Calls that only read run side by side. One that changes something runs alone, in the order given."""
@@ -77,7 +78,8 @@ class Acting:
         if not isinstance(outcome, Observed):
             return outcome
         journal = self._session.journal
-        if outcome.status == "ok" and self._tools[call.name].read_only and self._exchange.unanswered == [call]:
+        free_to_repeat = outcome.status == "ok" and self._tools[call.name].read_only and call.id not in self._paid
+        if free_to_repeat and self._exchange.unanswered == [call]:
             await journal.append_with_next(outcome)  # the next call's reservation follows at once
         else:
             await journal.append(outcome)
@@ -198,6 +200,7 @@ class Acting:
         session = self._session
 
         def pay(what: str, amount: int) -> AbstractAsyncContextManager[Fee]:
+            self._paid.add(call.id)
             return session.meter.purse.reserve(
                 self._assignment.purpose, what, amount, self._tools[call.name].deadline or 0
             )

@@ -2,6 +2,7 @@ import asyncio
 from collections import Counter
 
 import pytest
+from aiohttp import web
 from sqlalchemy import select
 
 from engine.events import Resumed, Steered
@@ -174,3 +175,28 @@ async def test_repeated_deaths_do_not_all_fall_on_the_same_caps(rig, monkeypatch
         await rig.open()
     await until(lambda: len(rig.model.requests) == 9)
     assert Counter(call.job_id for call in await rig.calls()) == dict.fromkeys(runs, 3)
+
+
+async def test_a_shutdown_keeps_the_result_of_a_read_that_was_paid_for(rig, aiohttp_server):
+    searches, may_answer = [], asyncio.Event()
+
+    async def search(request):
+        searches.append(request.query["q"])
+        await may_answer.wait()
+        return web.json_response({"results": []})
+
+    service = web.Application()
+    service.router.add_get("/search", search)
+    address = str((await aiohttp_server(service)).make_url(""))
+    internet = {"search": "searxng", "search_url": address, "search_usd": 0.01}
+    rig.model.on("execute", calling("web_search", query="tea"), "done")
+    await rig.open(config={"internet": internet}, grace_seconds=30, execute={"tools": ["web_search"]})
+    run = await rig.start()
+    await until(lambda: searches)
+    traffic, closing = rig.engine.services.traffic, asyncio.create_task(rig.close())
+    await until(lambda: traffic.closing)
+    may_answer.set()
+    await closing
+
+    await rig.open()
+    assert ((await rig.settled(run)).end.state, searches) == ("succeeded", ["tea"])
