@@ -59,6 +59,8 @@ class Meaning:
 
     def _once(self) -> Timing:
         said = self._said
+        if (said.in_minutes or 0) > LONGEST_DAYS * 1440:
+            raise with_examples("That is more than ten years off.")
         if said.in_minutes and not (said.times or said.part):
             return Once(at=self._now + said.in_minutes * 60)
         if (said.in_minutes and said.in_days is None) or len(said.times) > 1 or len(said.weekdays) > 1:

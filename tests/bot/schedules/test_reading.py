@@ -183,6 +183,8 @@ def test_a_slot_is_not_found_again_from_inside_the_repeated_hour():
         ("today at 8", "in the past"),
         ("on 2026-01-05 at 10", "in the past"),
         ("on 9999-12-31", "ten years"),
+        ("in 3660 days", "ten years"),
+        ("in 600 weeks at 9", "ten years"),
         ("in 0 minutes", "more than zero"),
         ("every minute", "too often"),
         ("58,0 23,0 * * *", "too often"),
