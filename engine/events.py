@@ -198,6 +198,7 @@ class Gathered(Event):
     sources: tuple[Source, ...]
     fetched: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
+    caveat: str = ""  # about files that it may lack
 
 
 class Planned(Event):

@@ -146,11 +146,8 @@ class _Showing:
                 self._say(event.requester, notice, f"overrun:{self._id}:{event.model}", unless_among=told)
             case TurnEnded():
                 self._reply(event)
-            case Gathered(problems=[_, *_]) if self._state:
-                unread = "\n".join(f"- {quoted(problem, 400)}" for problem in event.problems)
-                self._say(
-                    self._state.start.requester, Outgoing(markdown=f"⚠ The run goes on without these links:\n{unread}")
-                )
+            case Gathered() if self._state and (event.problems or event.caveat):
+                self._say(self._state.start.requester, run.lacking(event))
             case WentOffline() if self._state:
                 notice = Outgoing(markdown=f"🕓 {quoted(event.reason, 400)} The run waits, and tries again by itself.")
                 self._say(self._state.start.requester, notice, f"offline:{self._id}")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bot.cards.text import STATE_SIGNS, bar, counted, duration, lines, paragraphs, quoted, stop_button
 from channels.messages import Button, File, Outgoing
 from engine.budget.usage import Spending
-from engine.events import Delivery
+from engine.events import Delivery, Gathered
 from engine.money import dollars
 from engine.questions import limit_name
 from engine.run.listing import Run
@@ -124,6 +124,16 @@ def details(run: Run, state: RunState, by_stage: Sequence[Spending]) -> str:
 def one_line(run: Run) -> str:
     money = f"{dollars(run.spent)} of {dollars(run.cap)}"
     return f"{STATE_SIGNS[run.state]} `{run.id}` {quoted(run.objective, 60)} · {run.state} · {money}"
+
+
+def lacking(gathered: Gathered) -> Outgoing:
+    unread = [f"- {quoted(problem, 400)}" for problem in gathered.problems]
+    return Outgoing(
+        markdown=paragraphs(
+            lines("⚠ The run goes on without these links:", *unread) if unread else None,
+            f"⚠ {quoted(gathered.caveat, 400)}" if gathered.caveat else None,
+        )
+    )
 
 
 def _revises(state: RunState) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from sqlalchemy import Connection, select
 
+from engine.conversation.state import MOST_SOURCES
 from engine.events import Gathered, RunStarted
 from engine.memory import curated
 from engine.run.evidence import links
@@ -42,13 +43,23 @@ async def gather(services: Services, run_id: str, start: RunStarted) -> Gathered
         else:
             sources.append(Source(name=address, text=f"This link could not be read: {result}"))
             problems.append(f"{address}: {result}")
-    return Gathered(sources=services.masked(sources), fetched=tuple(fetched), problems=tuple(problems))
+    if caveat := _about_older_files(start):
+        sources.append(Source(name="a note about the files", text=caveat))
+    return Gathered(sources=services.masked(sources), fetched=tuple(fetched), problems=tuple(problems), caveat=caveat)
 
 
 def copy_sources(sources: Iterable[Source], origin: Path, workspace: Path) -> None:
     for source in sources:
         for name in filter(None, (source.path, source.text_path)):
             _copy(origin / name, workspace / name)
+
+
+def _about_older_files(start: RunStarted) -> str:
+    """A conversation keeps only its latest sources, so a run that was given that many may lack some."""
+    if not start.conversation_id or start.revises or len(start.sources) < MOST_SOURCES:
+        return ""
+    oldest = start.sources[0].name
+    return f"A run takes a chat's latest {MOST_SOURCES} files. Any that were sent before {oldest} are left out."
 
 
 async def _read(services: Services, run_id: str, address: str) -> Source | str:
@@ -85,6 +96,8 @@ def _inherit(services: Services, run_id: str, earlier: dict[str, RunState]) -> l
     for name, file in list(files.items())[:MOST_INHERITED]:
         _copy(file, workspace / EARLIER / name)
         inherited.append(Source(name=f"{name}, from the previous run", complete=False, path=str(EARLIER / name)))
+    if left_out := list(files)[MOST_INHERITED:]:
+        inherited.append(Source(name="files of the previous run that are not available", text="\n".join(left_out)))
     return inherited
 
 

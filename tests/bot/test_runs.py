@@ -410,6 +410,18 @@ async def test_a_file_whose_run_was_pruned_goes_to_no_other_but_a_later_file_doe
     assert ("4711" in plan, "1848" in plan) == (False, True)
 
 
+@pytest.mark.parametrize("count", [9, 12])
+async def test_a_run_says_when_older_files_are_left_out(purser, provider, ada, count):
+    await purser.start()
+    for number in range(count):
+        await ada.upload(f"f{number:02}.txt", b"%d apples" % number)
+    await ada.command("run sum all my files")
+    await ada.sees("Finished")
+    caveat = "Any that were sent before f02.txt are left out."
+    assert (caveat in provider.seen(stage="plan")[0].text) == (count > 10)
+    assert any(caveat in text for text in ada.texts) == (count > 10)
+
+
 async def test_a_file_that_an_unfinished_run_has_goes_to_no_other(purser, provider, ada):
     provider.next(call("ask_user", question="Which figures?"), stage="execute")
     await purser.start(blueprints=ASKS)

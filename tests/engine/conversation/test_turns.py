@@ -112,6 +112,19 @@ async def test_after_a_failed_run_the_chat_knows_why_and_a_new_try_has_the_files
     assert [source.path for source in (await last_run(rig)).sources] == ["sources/earlier/t.csv"]
 
 
+async def test_a_run_is_told_which_earlier_files_it_did_not_inherit(rig):
+    await rig.open()
+    rig.model.on("chat", calling("start_task", objective="Work"))
+    files = [uploaded(rig, f"{name}.pdf", b"1")[0] for name in "abcdef"]
+    texts = [uploaded(rig, f"{name}.pdf.txt", b"1")[0].path for name in "abcdef"]
+    sources = tuple(file.model_copy(update={"text_path": text}) for file, text in zip(files, texts, strict=True))
+    await rig.say("Read these", sources=sources)
+    await last_run(rig)
+    await rig.say("Try again")
+    *inherited, note = (await last_run(rig)).sources
+    assert (len(inherited), note.text.split()) == (11, ["f.pdf", "f.pdf.txt"])
+
+
 async def test_a_refused_run_is_explained_by_the_model(rig):
     await rig.open(execute={"charge": "personal"})
     rig.model.on("chat", calling("start_task", objective="Work"), "You need a key")
