@@ -13,6 +13,7 @@ from engine.store.tables import events, jobs
 
 Kind = Literal["run", "conversation", "learning"]
 AT_ONCE = 0.0
+_WOKEN = -1.0  # at once too, and unlike the AT_ONCE of a claim, it outlasts the work that is under way
 
 _THIS = jobs.c.id == bindparam("job")
 _HELD = jobs.c.fence == bindparam("held")
@@ -30,10 +31,11 @@ _EXTEND_IF_HELD = Prepared(_EXTENDED.where(_THIS, _HELD))
 _INSERT_EVENT = Prepared(insert(events))
 _EVENTS = Prepared(_AFTER)
 _MILESTONES = Prepared(_AFTER.where(events.c.milestone.is_(True)))
+_HAS_NEWS = (jobs.c.last_seq > bindparam("seen")) | (jobs.c.wake_at == _WOKEN)
 _REST = Prepared(
     update(jobs)
     .where(_THIS, _HELD)
-    .values(active=False, wake_at=case((jobs.c.last_seq > bindparam("seen"), AT_ONCE), else_=bindparam("wake")))
+    .values(active=False, wake_at=case((_HAS_NEWS, AT_ONCE), else_=bindparam("wake")))
     .returning(jobs.c.wake_at)
 )
 
@@ -122,7 +124,7 @@ def read(connection: Connection, job_id: str, after: int = 0, *, milestones: boo
 
 
 def wake(connection: Connection, job_id: str) -> None:
-    change(connection, job_id, wake_at=AT_ONCE)
+    change(connection, job_id, wake_at=_WOKEN)
     signal(connection, Topic.DUE, job_id)
 
 
@@ -138,6 +140,6 @@ def revoke(connection: Connection, job_id: str) -> None:
 
 
 def rest(connection: Connection, held: Claim, seen: int, wake_at: float | None) -> float | None:
-    """Leaves the job until `wake_at`, unless events have come that its worker hasn't seen. Returns when it is due."""
+    """Leaves the job until `wake_at`, unless it was woken or has unseen events. Returns when it is due."""
     due: float | None = _REST.scalar(connection, job=held.id, held=held.fence, seen=seen, wake=wake_at)
     return due

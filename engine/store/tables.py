@@ -38,7 +38,7 @@ jobs = Table(
     _required("fence", BigInteger, 0),  # only the holder of the newest fence may write
     Column("ticket", BigInteger),  # in a cluster, the newest turn that Temporal has given a worker
     _required("active", Boolean, False),  # claimed and not yet put to rest
-    Column("wake_at", Double, index=True),  # when to advance it next; 0 is at once, null is never
+    Column("wake_at", Double, index=True),  # when to advance it next; 0 or less is at once, null is never
     _required("last_seq", Integer, 0),
     _required("base_seq", Integer, 0),  # the fold may start after this event
     _required("presented_seq", Integer, 0),

@@ -61,6 +61,15 @@ async def test_a_job_stays_due_while_it_has_events_that_its_worker_missed(bank):
     assert await bank.store.write(lambda c: jobs.rest(c, journal.claim, journal.seen, 99.0)) == 99.0
 
 
+async def test_a_job_that_is_woken_just_before_it_rests_stays_due_once(bank):
+    journal = await bank.journal()
+    await bank.store.write(lambda connection: jobs.wake(connection, "r1"))
+    assert await bank.store.write(lambda c: jobs.rest(c, journal.claim, journal.seen, 99.0)) == jobs.AT_ONCE
+    await bank.store.write(lambda connection: jobs.wake(connection, "r1"))
+    journal = await bank.journal()
+    assert await bank.store.write(lambda c: jobs.rest(c, journal.claim, journal.seen, 99.0)) == 99.0
+
+
 async def test_only_milestones_need_presenting(bank):
     journal = await bank.journal()
     await journal.append(step("quiet"))
