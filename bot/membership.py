@@ -30,6 +30,7 @@ class Membership:
 
     connection: Connection
     config: Config
+    keeps_an_admin: bool = True  # only the command line, which can make a new one, may do without
 
     def listed(self) -> list[tuple[Person, str]]:
         """Everyone whom the config or the database knows, with their role."""
@@ -46,8 +47,11 @@ class Membership:
         return sorted(labelled, key=lambda row: row[1] != "pending")
 
     def admit(self, who: str, *, admin: bool = False) -> str:
+        """Without `admin`, an admin becomes a member."""
         found = self.named(who)
-        people.change(self.connection, found.person, role="admin" if admin else "member", pairing_code=None)
+        self._set_role(found, "admin" if admin else "member")
+        if found.role == "admin" and not admin:
+            return f"{found.name or found.person} is a member now, and no longer an admin."
         if found.role == "pending":
             outbox.put(
                 self.connection,
@@ -56,12 +60,16 @@ class Membership:
             )
         return self._settled(found, f"{found.name or found.person} is admitted{' as an admin' if admin else ''}.")
 
+    def let_in(self, who: str) -> str:
+        """Like `admit`, but an admin stays one."""
+        return self.admit(who, admin=self.named(who).role == "admin")
+
     def remove(self, who: str) -> str:
         found = self.named(who)
         channel, _, own_id = found.person.partition(":")
         if own_id in self.config.allow_list(channel).admins:
             raise Refusal(f"{found.person} is an admin by the config file. Take them out of [{channel}] admins there.")
-        people.change(self.connection, found.person, role="removed", pairing_code=None)
+        self._set_role(found, "removed")
         for run in listing.search(self.connection, live=True, person=found.person):
             lifecycle.abort(self.connection, run.id, RunEnded(state="stopped", reason="Its requester was removed."))
         signal(self.connection, Topic.SCHEDULE)
@@ -103,6 +111,12 @@ class Membership:
                 f"{who[:60]} is neither a waiting code nor a known person. Name one as in telegram:123 or slack:U123."
             )
         return same[0]
+
+    def _set_role(self, found: Person, role: str) -> None:
+        alone = people.admins(self.connection, self.config) == [people.private_chat(found.person)]
+        if self.keeps_an_admin and alone and found.role == "admin" != role:
+            raise Refusal(f"{found.name or found.person} is the only admin. Make another one first, in the console.")
+        people.change(self.connection, found.person, role=role, pairing_code=None)
 
     def _valid_id(self, channel: str, own_id: str) -> str:
         """A channel's settings know what its ids look like. A username would admit nobody, and say nothing."""

@@ -96,4 +96,4 @@ def _with_membership(given: Path | None, work: "Callable[[Membership], T]") -> T
     from bot.membership import Membership
 
     config = load_config(given, needs_model=False)
-    return transact(given, lambda connection: work(Membership(connection, config)))
+    return transact(given, lambda connection: work(Membership(connection, config, keeps_an_admin=False)))

@@ -28,12 +28,15 @@ async def users(request: Request) -> Effect:
         membership = Membership(connection, request.hub.config)
         verb, *arguments = request.text.split() or ["list"]
         match verb.lower(), arguments:
-            case "admit", [who]:
-                return quoted(_change(request, who, Membership.admit, connection))
+            case "admit" | "add", [who]:
+                return quoted(_change(request, who, Membership.let_in, connection))
             case "remove", [who]:
                 return quoted(_change(request, who, Membership.remove, connection))
-            case "cap", [who, amount]:
-                return quoted(_change(request, who, partial(Membership.set_daily_cap, amount=amount), connection))
+            case "cap", [who, _, *_]:
+                setting = partial(Membership.set_daily_cap, amount=" ".join(arguments[1:]))
+                return quoted(_change(request, who, setting, connection))
+            case "admit" | "add" | "remove", [_, second, *_] if "admin" not in second.lower():
+                return "Nothing was changed. Name one person at a time."
         ways = ", ".join(request.command(f"users {way}") for way in ("admit CODE", "remove PERSON", "cap PERSON USD"))
         if arguments or verb.lower() != "list":
             return (

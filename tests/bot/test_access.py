@@ -75,12 +75,29 @@ async def test_mistakes_about_people_are_explained(purser, ada):
         "users admit NOSUCH": "neither a waiting code nor a known person",
         "users cap 101 lots": "amount in dollars",
         "users admit 666 --admin": "Nothing was changed",
+        "users admit 666 667": "one person at a time",
         "users erase 101": "Nothing was changed",
         "users remove 100": "an admin by the config file",
     }.items():
         await olga.command(command)
         await purser.settle()
         assert words in olga.texts[-1], command
+
+
+async def test_the_last_admin_cannot_lock_herself_out(purser, ada):
+    await purser.start(telegram={"admins": []})
+    await purser.write(lambda connection: people.change(connection, ada.person, role="admin"))
+    for command, words in {
+        "users remove 101": "Ada is the only admin",
+        "users admit 101": "Ada is admitted as an admin",
+        "users cap 102 5 USD": "a daily cap of $5.00",
+    }.items():
+        await ada.command(command)
+        await purser.settle()
+        assert words in ada.texts[-1], command
+    await purser.write(lambda connection: people.change(connection, "telegram:102", role="admin"))
+    await ada.command("users remove 101")
+    await ada.sees("Ada is removed")
 
 
 async def test_an_id_that_nobody_has_used_is_doubted(purser, ada_on_slack):
