@@ -78,6 +78,10 @@ class Refusal(Exception):
     """A request that can't be met. The text is for the person who made it."""
 
 
+class NeedsAdmin(Refusal):
+    pass
+
+
 _ID_CHARACTERS = b"23456789abcdefghjkmnpqrstuvwxyz"
 _BYTE_TO_ID_CHARACTER = (_ID_CHARACTERS * 9)[:256]
 

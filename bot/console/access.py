@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 
+import structlog
 from sqlalchemy import Connection
 
 from bot import people
 from bot.console import credentials
 from bot.console.credentials import Credential, Kind
-from bot.console.errors import Forbidden
+from bot.console.errors import Forbidden, NotNow
 from bot.hub import Hub
-from channels.errors import ChannelError
+from channels.errors import ChannelError, RateLimited, Unavailable
 from engine.requester import Requester
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,11 @@ async def identify(hub: Hub, kind: Kind, secret: str) -> Holder | None:
     if not secret or (looked_up := await hub.services.store.read(look_up)) is None:
         return None
     credential, name, role, role_in_chat = looked_up
-    if role is None and await _is_vouched_for(hub, credential.person):
-        role = "member"
+    try:
+        role = role or ("member" if await _is_vouched_for(hub, credential.person) else None)
+    except NotNow:
+        if role_in_chat is None:
+            raise
     if (role or role_in_chat) not in ("admin", "member"):
         return None
     place = "api" if kind == "token" else "console"
@@ -55,5 +61,8 @@ async def _is_vouched_for(hub: Hub, person: str) -> bool:
     name, _, own_id = person.partition(":")
     try:
         return name in hub.channels and await hub.channels[name].vouches_for(own_id)
+    except (Unavailable, RateLimited) as error:
+        log.warning("can't ask whether someone is let in", channel=name, reason=str(error))
+        raise NotNow(f"{name.title()} can't be asked just now whether you are let in. Try again shortly.") from None
     except ChannelError:
         return False

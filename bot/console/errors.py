@@ -2,7 +2,8 @@
 
 from typing import ClassVar
 
-from engine.values import Refusal
+from engine.store.base import StoreUnavailable
+from engine.values import NeedsAdmin, Refusal
 
 
 class HttpRefusal(Refusal):
@@ -39,8 +40,19 @@ class TooOften(HttpRefusal):
         self.seconds = seconds
 
 
+class NotNow(HttpRefusal):
+    status = 503
+
+
 def status_of(refusal: Refusal) -> int:
-    return refusal.status if isinstance(refusal, HttpRefusal) else 400
+    match refusal:
+        case HttpRefusal():
+            return refusal.status
+        case NeedsAdmin():
+            return Forbidden.status
+        case StoreUnavailable():
+            return NotNow.status
+    return 400
 
 
 def headers_of(refusal: Refusal) -> dict[str, str]:

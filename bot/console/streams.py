@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from bot.console import access, runs
 from bot.console.credentials import Kind
-from bot.console.errors import Missing
+from bot.console.errors import Missing, NotNow
 from bot.console.throttle import THROTTLE
 from bot.hub import Hub
 from engine.requester import Requester
@@ -60,7 +60,7 @@ async def follow(
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
     with (
         request.app[THROTTLE].streaming(now[0].person),
-        suppress(ConnectionError, Missing),
+        suppress(ConnectionError, Missing, NotNow),
         store.signals.listening(Topic.PRESENT, lambda _: changed.set(), run_id),
     ):
         await response.prepare(request)

@@ -21,7 +21,7 @@ from engine.sources.source import Source
 from engine.store import jobs
 from engine.store.prepared import Prepared
 from engine.store.tables import runs
-from engine.values import Refusal, new_id
+from engine.values import NeedsAdmin, Refusal, new_id
 
 _LIVE = Prepared(select(func.count()).where(runs.c.person == bindparam("who"), runs.c.ended_at.is_(None)))
 _INSERT = Prepared(insert(runs))
@@ -104,7 +104,7 @@ def _capped(blueprint: Blueprint, order: Order, limits: LimitSettings) -> Bluepr
         raise Refusal("A cap is an amount in dollars above zero, such as 0.50.")
     free_up_to = admin_above(blueprint, limits)
     if free_up_to is not None and micro(order.cap_usd) > free_up_to and not order.requester.admin:
-        raise Refusal(f"Only an admin can set a cap above {dollars(free_up_to)}.")
+        raise NeedsAdmin(f"Only an admin can set a cap above {dollars(free_up_to)}.")
     return blueprint.with_cap(order.cap_usd)
 
 

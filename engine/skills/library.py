@@ -12,7 +12,7 @@ from engine.skills.format import Skill, as_name, parse
 from engine.store.base import insert_new
 from engine.store.prepared import Prepared
 from engine.store.tables import skill_files, skill_versions
-from engine.values import Refusal, did_you_mean, new_id
+from engine.values import NeedsAdmin, Refusal, did_you_mean, new_id
 
 State = Literal["draft", "in_review", "published", "rejected", "retired"]
 Origin = Literal["learnt", "imported", "edited"]
@@ -69,7 +69,7 @@ def get(connection: Connection, by: Requester, name: str, number: int | None = N
 
 def require_admin(by: Requester) -> None:
     if not by.admin:
-        raise Refusal("Only an admin can do that.")
+        raise NeedsAdmin("Only an admin can do that.")
 
 
 # The rest is for the engine, and asks nobody's right.

@@ -140,3 +140,19 @@ async def test_a_skill_needs_its_reports_and_can_be_rolled_back(purser, provider
 
     assert [version["number"] for version in (await member.api("GET", "/skills")).json["versions"]] == [1]
     assert (await member.api("GET", f"{at}/1")).json["review"] is None
+
+
+async def test_a_token_is_not_called_invalid_while_slack_cannot_be_asked(purser, slack, visitor):
+    await purser.start(slack={"allow_workspace": True})
+    cara = await visitor("slack:UCARA")
+    await purser.restart()  # so that nothing is remembered of her
+    slack.fail("users.info", status=503, times=1)
+    refused = await cara.api("GET", "/runs")
+    assert (refused.status, "Slack can't be asked" in refused.json["error"]) == (503, True)
+    assert (await cara.api("GET", "/runs")).status == 200
+
+
+async def test_a_cap_that_needs_an_admin_is_forbidden(purser, ada, visitor):
+    await purser.start(limits={"admin_above_usd": 3})
+    refused = await (await visitor(ADA)).api("POST", "/runs", {"objective": "Work", "cap_usd": 5})
+    assert (refused.status, refused.json["error"]) == (403, "Only an admin can set a cap above $3.00.")
