@@ -47,6 +47,12 @@ def everyone(connection: Connection) -> list[Person]:
     return [Person(**row._mapping) for row in connection.execute(select(people).order_by(people.c.person))]
 
 
+def spelled_out(connection: Connection, who: str) -> str:
+    """Puts the channel before a bare id, if just one known person has that id."""
+    same = [found.person for found in everyone(connection) if found.person.partition(":")[2] == who.strip()]
+    return same[0] if len(same) == 1 else who.strip()
+
+
 def role(
     connection: Connection, config: Config, person: str, chat: str | None = None
 ) -> Role | Literal["removed"] | None:

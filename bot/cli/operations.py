@@ -45,6 +45,7 @@ def restore(
     made_at = datetime.fromtimestamp(asyncio.run(put_back(archive.expanduser(), data_dir, database_url)).made_at, UTC)
     print(f"Restored the backup of {made_at:%Y-%m-%d %H:%M} UTC into {data_dir}.")
     print("What was spent after that is in no limit, and work that was unfinished then goes on when Purser starts.")
+    print("Before you start it, repeat what you did since then to remove or erase people, or to revoke tokens.")
     if file.find(config) is None:
         print(f"A backup holds no config. Copy yours to {file.usual_path()}, or run `purser init`.")
 
@@ -85,6 +86,7 @@ def export(
     who: Who, to: Annotated[Path, typer.Argument(metavar="FILE", help="A new ZIP file.")], config: ConfigOption = None
 ) -> None:
     """Write all that is held about someone into an archive."""
+    from bot import people
     from bot.operations.export import export as write
     from engine.store.opening import open_store
 
@@ -93,8 +95,9 @@ def export(
 
     async def run() -> list[str]:
         async with open_store(data_dir, database_url) as store:
-            left_out = await write(store, data_dir, who.strip(), path)
-            await store.write(lambda connection: record(connection, "exported the data of", who.strip()))
+            person = await store.read(lambda connection: people.spelled_out(connection, who))
+            left_out = await write(store, data_dir, person, path)
+            await store.write(lambda connection: record(connection, "exported the data of", person))
             return left_out
 
     _report(path, asyncio.run(run()))
@@ -104,6 +107,7 @@ def erase(
     who: Who, yes: Annotated[bool, typer.Option("--yes", help="Don't ask.")] = False, config: ConfigOption = None
 ) -> None:
     """Erase all that is held about someone. Their spending stays in the totals, without their name."""
+    from bot import people
     from bot.operations import erasure, holdings, moving
     from engine.store.opening import open_store
 
@@ -111,10 +115,11 @@ def erase(
 
     async def run(*, for_real: bool) -> str:
         async with open_store(data_dir, database_url) as store:
+            person = await store.read(lambda connection: people.spelled_out(connection, who))
             if for_real:
-                held = await erasure.erase(store, data_dir, who.strip(), operator())
+                held = await erasure.erase(store, data_dir, person, operator())
             else:
-                held = await store.read(lambda connection: holdings.find(connection, who.strip()))
+                held = await store.read(lambda connection: holdings.find(connection, person))
         if held.shared and not for_real:
             print("Each group conversation that they spoke in loses its whole history, for everyone in it.")
         return f"runs: {len(held.runs)}, conversations: {len(held.own)}, groups' histories: {len(held.shared)}"

@@ -56,6 +56,8 @@ async def back_up(data_dir: Path, database_url: str | None, to: Path, *, make_fo
 
 async def restore(file: Path, data_dir: Path, database_url: str | None) -> Manifest:
     """It checks the whole archive before anything is put in place."""
+    if await asyncio.to_thread(file.is_dir):
+        raise Refusal(f"{file} is a folder. Name one archive in it, such as the newest purser-….zip.")
     try:
         await asyncio.to_thread(data_dir.mkdir, mode=0o700, parents=True, exist_ok=True)
         with moving.alone(data_dir), TemporaryDirectory(prefix=".restoring-", dir=data_dir) as scratch:

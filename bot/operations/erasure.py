@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, Connection, Table, case, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, Table, case, delete, func, or_, select, update
 
 from bot import audit, people
 from bot.membership import pairing_slot
@@ -65,7 +65,7 @@ def _erase(held: Holdings, alias: str, by: Requester, connection: Connection) ->
     for job_id in held.jobs | held.shared:
         ledger.settle_job(connection, job_id)
         pruning.to_outline(connection, jobs.find(connection, job_id), alias)
-    connection.execute(delete(t.outbox).where(t.outbox.c.job_id.in_(held.shared), t.outbox.c.state == "sent"))
+    _forget_sent(connection, held)
     if held.runs:
         learnt.start_over(connection)
         learnt.blank_replays(connection, held.runs, pruning.ERASED)
@@ -78,6 +78,17 @@ def _erase(held: Holdings, alias: str, by: Requester, connection: Connection) ->
     audit.record(connection, by, "erased a person", held.person)  # first, so that it too gets the alias
     _make_anonymous(connection, theirs, held.person, alias)
     signal(connection, Topic.SCHEDULE)
+
+
+def _forget_sent(connection: Connection, held: Holdings) -> None:
+    """Replies to commands don't record who asked, so the copies of all that were delivered go."""
+    sent = t.outbox.c
+    to_commands = sent.job_id.is_(None) & sent.slot.is_(None) & sent.error.is_(None)
+    schedules = connection.scalars(select(t.schedules.c.id).filter_by(person=held.person)).all()
+    theirs = or_(
+        sent.job_id.in_(held.shared), to_commands, *(sent.slot.startswith(f"schedule:{found}:") for found in schedules)
+    )
+    connection.execute(delete(t.outbox).where(theirs, sent.state == "sent"))
 
 
 def _make_anonymous(connection: Connection, theirs: dict[Table, ColumnElement[bool]], person: str, alias: str) -> None:
@@ -97,4 +108,8 @@ def _make_anonymous(connection: Connection, theirs: dict[Table, ColumnElement[bo
     change(t.audit, detail="", **aliased(t.audit, "person", "place", "subject"))
     change(t.skill_versions, **aliased(t.skill_versions, "author", "decided_by"))
     change(t.inbox, lane=f"{alias}::", state="done", data=None)  # the key stays, to catch a repeated delivery
+    channel, _, own_id = person.partition(":")
+    nameless = func.replace(t.inbox.c.key, f":{own_id}:", f":{alias}:")  # the key of a Slack press names its presser
+    named = t.inbox.c.key.startswith(f"{channel}:") & (t.inbox.c.key != nameless)
+    connection.execute(update(t.inbox).where(named).values(key=nameless))
     change(t.runs, person=alias, place=alias, objective=pruning.ERASED)

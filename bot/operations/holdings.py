@@ -67,6 +67,7 @@ class Holdings:
                 t.outbox.c.chat == private_chat(person).chat_key,
                 in_jobs(t.outbox.c.job_id),
                 awaits_comment(t.outbox.c.slot),
+                _in_reply_to(person),
             ),
             t.facts: awaits_comment(t.facts.c.name),
             t.schedules: t.schedules.c.person == person,
@@ -77,7 +78,7 @@ def find(connection: Connection, person: str) -> Holdings:
     """It searches every conversation, so it belongs in a read."""
     channel, _, own_id = person.partition(":")
     if not (channel and own_id):
-        raise Refusal("Name the person as `purser users` lists them, such as telegram:123.")
+        raise Refusal("Name the person as `purser users` lists them, such as telegram:123 or slack:U123.")
     spoke = t.events.c.data.contains(f'"person":{json.dumps(person, ensure_ascii=False)}', autoescape=True)
     paid = set(connection.scalars(select(t.calls.c.job_id).where(t.calls.c.person == person).distinct()))
     ran = set(connection.scalars(select(t.runs.c.conversation_id).where(t.runs.c.person == person).distinct()))
@@ -107,6 +108,13 @@ def find(connection: Connection, person: str) -> Holdings:
     return found
 
 
+def _in_reply_to(person: str) -> ColumnElement[bool]:
+    """Slack's addresses name whom a message answers, at the start of their detour."""
+    channel, _, own_id = person.partition(":")
+    named = (_holds(t.outbox.c.address, f'"detour":"{own_id}{end}') for end in ' "')
+    return _begins(t.outbox.c.chat, f"{channel}:") & or_(*named)
+
+
 # SQLite's LIKE ignores case, and two people's ids may differ by nothing else.
 
 
@@ -116,3 +124,7 @@ def _begins(column: ColumnElement[str], text: str) -> ColumnElement[bool]:
 
 def _ends(column: ColumnElement[str], text: str) -> ColumnElement[bool]:
     return func.substr(column, func.length(column) - len(text) + 1) == text
+
+
+def _holds(column: ColumnElement[str], text: str) -> ColumnElement[bool]:
+    return func.replace(column, text, "") != column

@@ -229,3 +229,23 @@ async def test_erasure_waits_for_runs_and_lets_nobody_back_in(purser, ada, cli):
     await cli("users", "remove", ada.person)
     await cli("users", "erase", ada.person, "--yes")
     assert await purser.read(lambda c: people.role(c, purser.config, ada.person)) == "removed"
+
+
+async def test_erasure_reaches_presses_and_replies_in_groups(purser, anyone, cli, on_each_database):
+    await purser.start(blueprints={"default": {"budget": {"cap_usd": 0.01}}})
+    in_group = anyone.in_group()
+    await anyone.command("run compare X and Y")
+    await anyone.press("Approve")
+    await purser.settle()
+    for command in ("usage", "schedule every day at 9 order marzipan"):
+        await in_group.command(command)
+    await in_group.press("Save")
+    await anyone.command("stop")
+    await purser.settle()
+    traces = ["marzipan", "Ada", *(["UADA"] if anyone.id == "UADA" else [])]
+    before = str(await purser.read(everything))
+    assert [word for word in traces if word in before] == traces
+
+    await cli("users", "erase", anyone.id, "--yes")
+    after = str(await purser.read(everything))
+    assert [word for word in traces if word in after] == []
