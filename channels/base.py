@@ -29,6 +29,7 @@ class Rate:
 class Channel(ABC):
     name: ClassVar[str]
     command_prefix: ClassVar[str] = "/"  # how people type a command here
+    caption_prefix: ClassVar[str | None] = None  # and how with a file, if that differs
     threads_under_messages: ClassVar[bool] = False  # whether a message's id can be used as `Address.thread`
 
     # Set before `start` where several gateways run. It runs a loop in only one of them at a time, as polling needs.

@@ -24,7 +24,9 @@ async def use(request: Request) -> Effect:
             chats.use(
                 connection, chats.whole_chat(request.address) if request.at_top_level else request.address, chosen.id
             )
-            return f"Runs here now use {_described(chosen)}"
+            widely = request.at_top_level and not request.requester.private
+            whose = "Everyone's runs in this chat" if widely else "Runs here"
+            return f"{whose} now use {_described(chosen)}"
         current = library.current(connection, chats.blueprint_id(connection, request.address))
         return lines(
             f"Choose one with {request.command('use NAME')}:",

@@ -122,7 +122,7 @@ def _show(request: Request, connection: Connection) -> str:
 def _how(request: Request) -> str:
     return (
         f"{request.command('memory export')} sends MEMORY.md and USER.md. To replace one, send it back with "
-        f"{request.command('memory import')} as its caption. {request.command('forget all')} erases everything."
+        f"{request.caption('memory import')} as its caption. {request.command('forget all')} erases everything."
     )
 
 
@@ -137,7 +137,7 @@ async def _export(request: Request) -> Effect:
             files.append(File(name=name, path=services.workspaces.path(delivery)))
     if not files:
         return partial(_show, request)
-    advice = f"To replace one, send it back with {request.command('memory import')} as its caption."
+    advice = f"To replace one, send it back with {request.caption('memory import')} as its caption."
     return lambda _: Outgoing(markdown=advice, files=tuple(files))
 
 

@@ -61,6 +61,10 @@ class Request:
         """How to type a command here, in Markdown."""
         return f"`{self.channel.command_prefix}{name}`"
 
+    def caption(self, name: str) -> str:
+        """How to send a command with a file here, in Markdown."""
+        return f"`{self.channel.caption_prefix or self.channel.command_prefix}{name}`"
+
 
 # Does what has to be awaited, such as downloads, and returns the rest. It may be run again after a crash.
 Handler = Callable[[Request], Awaitable[Effect]]

@@ -31,6 +31,7 @@ _UPDATES = Rate("slack:chat.update", 5, 6.0)
 class SlackChannel(Channel):
     name = CHANNEL_NAME
     command_prefix = f"{COMMAND} "
+    caption_prefix = "@Purser "  # a slash command can't carry a file
     threads_under_messages = True
 
     def __init__(self, settings: SlackSettings) -> None:
