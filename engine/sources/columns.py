@@ -15,6 +15,7 @@ MISSING = frozenset(
     {"", "-", "–", "—", "na", "n/a", "n.a.", "nan", "null", "none", "\\n"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
+DURATION = re.compile(r"(\d{1,6}):([0-5]\d)(?::([0-5]\d))?")
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 _UNIT = r"(?:US|CA|AU|NZ|HK|[ACR])?\$|[€£¥₹₽₩₺₴₪%]|USD|EUR|GBP|CHF|CAD|AUD|JPY|INR|SEK|NOK|DKK|PLN|kr|zł|Kč"
 # A spreadsheet's accounting format shows zero as `$ -` and a loss as `$ (7.25)`.
@@ -50,7 +51,10 @@ def is_value(cell: str) -> bool:
 
 
 def amount(cell: str, mark: Mark | None) -> Decimal:
-    """What a cell adds to a sum."""
+    """What a cell adds to a sum. Hours and minutes count in seconds."""
+    if found := DURATION.fullmatch(cell):
+        hours, minutes, seconds = map(int, found.groups("0"))
+        return Decimal(hours * 3600 + minutes * 60 + seconds)
     return Decimal(_number(cell, mark or ".") or _number(cell, ".") or 0)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 
-from engine.sources.columns import MISSING, Mark, Reading, amount, decimal_mark, is_value, read_column
+from engine.sources.columns import DURATION, MISSING, Mark, Reading, amount, decimal_mark, is_value, read_column
 from engine.sources.sheets import MAX_CELLS, Sheet, as_csv
 from engine.values import Refusal
 
@@ -134,8 +134,8 @@ def _without_summaries(
             end -= 1
     if end > 2 and _is_closing_total(body[end - 1], body[: end - 1], mark):
         end -= 1
-    if kept := next((row for row in body[:end] if _is_labelled(row, _SUMMARY)), None):
-        notes.append(f"Some rows look like totals, and are still in the table: {_quoted([kept])}")
+    if kept := list(islice((row for row in body[:end] if _is_labelled(row, _SUMMARY)), 5)):
+        notes.append(f"Some rows look like totals, and are still in the table: {_quoted(kept)}")
     if end < len(body):
         notes.append(f"Left out below the table: {_quoted(body[end:])}")
     return body[:end]
@@ -145,7 +145,7 @@ def _is_closing_total(last: list[str], above: list[list[str]], mark: Mark | None
     """A row that says only `Total` is believed, if no other does. One with a longer label, or none, must add up."""
     if _is_labelled(last, _TOTAL):
         return not any(_is_labelled(row, _TOTAL) for row in above)
-    if not (_is_labelled(last, _SUMMARY) or (not last[0] and all(is_value(cell) for cell in last if cell))):
+    if not (_is_labelled(last, _SUMMARY) or (not last[0] and all(_is_figure(cell) for cell in last if cell))):
         return False
     for index, cell in enumerate(last):
         if total := amount(cell, mark):
@@ -156,7 +156,11 @@ def _is_closing_total(last: list[str], above: list[list[str]], mark: Mark | None
 
 
 def _is_labelled(row: list[str], label: re.Pattern[str]) -> bool:
-    return bool(label.fullmatch(row[0] or next(filter(None, row)))) and any(map(is_value, row))
+    return bool(label.fullmatch(row[0] or next(filter(None, row)))) and any(map(_is_figure, row))
+
+
+def _is_figure(cell: str) -> bool:
+    return is_value(cell) or bool(DURATION.fullmatch(cell))
 
 
 def _mark(body: list[list[str]], delimiter: str) -> Mark | None:

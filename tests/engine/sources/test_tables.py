@@ -123,6 +123,17 @@ def test_a_row_that_may_be_a_total_stays_with_a_note(label):
     assert (len(table.cells), f"still in the table: '{label}, 9'" in table.notes[0]) == (3, True)
 
 
+@pytest.mark.parametrize("last", ["Total,34:30", "Grand Total,34:30:00", "Total March,34:30", ",34:30"])
+def test_a_timesheets_total_is_left_out(last):
+    table = table_of(f"Client,Hours\nAcme,8:30\nBeta,26:00\n{last}\n")
+    assert (len(table.cells), table.notes[0].startswith("Left out below the table")) == (2, True)
+
+
+def test_an_invoices_note_names_both_of_its_totals():
+    note = table_of("Item,Amount\nWork,80\nTravel,20\nSubtotal,100\nVAT,19\nTotal,119\n").notes[0]
+    assert note.endswith("still in the table: 'Subtotal, 100 / Total, 119'")
+
+
 def test_the_century_of_a_short_year_is_noted():
     assert "from 1969 to 2068" in column_of("1/31/65")[2]
 
