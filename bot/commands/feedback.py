@@ -39,7 +39,7 @@ async def discard(request: Request, run_id: str) -> Effect:
 async def ask_for_comment(request: Request, run_id: str) -> Effect:
     def effect(connection: Connection) -> None:
         run = feedback.open_to(connection, run_id, request.requester)
-        _stop_waiting(request, connection)
+        stop_waiting(request, connection)
         question = Outgoing(
             markdown=f"✎ What should change in **{quoted(run.objective, 120)}**? Reply to this message, or use "
             f"{request.command(f'revise {run.id} COMMENT')}.",
@@ -52,7 +52,7 @@ async def ask_for_comment(request: Request, run_id: str) -> Effect:
 
 
 async def cancel(request: Request, _: str) -> Effect:
-    return lambda connection: None if _stop_waiting(request, connection) else "No comment of yours is awaited."
+    return lambda connection: None if stop_waiting(request, connection) else "No comment of yours is awaited."
 
 
 async def revise(request: Request) -> Effect:
@@ -93,7 +93,7 @@ async def start_revision(request: Request, run_id: str, comment: str) -> Effect:
         start_here(request, order, connection)
         feedback.revise(connection, request.services, order)
         _show(connection, order.revises.run_id, request)
-        _stop_waiting(request, connection, f"✎ Run `{order.id}` revises it.")
+        stop_waiting(request, connection, f"✎ Run `{order.id}` revises it.")
 
     return effect
 
@@ -102,7 +102,7 @@ def _slot(request: Request) -> str:
     return f"revise:{request.address.chat_key}:{request.requester.person}:"
 
 
-def _stop_waiting(request: Request, connection: Connection, outcome: str = "No revision was started.") -> bool:
+def stop_waiting(request: Request, connection: Connection, outcome: str = "No revision was started.") -> bool:
     waited = outbox.in_slot(connection, slot := _slot(request)) is not None
     outbox.revise(connection, slot, Outgoing(markdown=outcome))
     outbox.vacate(connection, slot)

@@ -11,6 +11,7 @@ from bot import chats, people
 from bot.cards import run as cards
 from bot.cards.presenter import card_slot
 from bot.cards.text import counted, lines, paragraphs, quoted
+from bot.commands import feedback
 from bot.commands.earlier_files import sent_before
 from bot.commands.starting import start_here
 from bot.inbox import attachments
@@ -78,6 +79,8 @@ async def stop(request: Request) -> Effect:
         if request.text and request.text.lower() != "all":
             lifecycle.stop(connection, _visible(request, request.text, connection).id, request.requester)
             return None  # the run's finish line says so
+        if feedback.stop_waiting(request, connection) and not has_own_work_here(request, connection):
+            return None  # the question about a revision says so
         return _stop_here(request, connection)
 
     return effect

@@ -37,11 +37,13 @@ async def handle(request: Request) -> Effect:
         return None, known, _meant_for(request, known, connection)
 
     commented_on, known, meant_for = await glance(services.store, look)
+    if commented_on and _says(request, *STOP_WORDS, "never mind", "nevermind"):
+        return await feedback.cancel(request, "")
     if commented_on:
         return await feedback.start_revision(request, commented_on, request.text)
     if meant_for:
         return await _answer(request, meant_for) if isinstance(meant_for, Stored) else meant_for
-    if _says_stop(request) and await services.store.read(partial(runs.has_own_work_here, request)):
+    if _says(request, *STOP_WORDS) and await services.store.read(partial(runs.has_own_work_here, request)):
         return partial(runs.stop_own_work, request)
     if not (request.text or request.incoming.files or request.incoming.quoted):
         return lambda _: f"Tell me what you need, or try {request.command('help')}."
@@ -65,8 +67,8 @@ async def handle(request: Request) -> Effect:
     return hear
 
 
-def _says_stop(request: Request) -> bool:
-    return request.text.lower().rstrip(".!") in STOP_WORDS and not request.incoming.files
+def _says(request: Request, *words: str) -> bool:
+    return request.text.lower().rstrip(".!") in words and not request.incoming.files
 
 
 def _stop(request: Request, run_id: str, connection: Connection) -> None:
@@ -84,7 +86,7 @@ def _meant_for(request: Request, conversation_id: str | None, connection: Connec
         asked = [found for found in _open_in(connection, shown.job_id) if rest.startswith(found.question.id)]
         if asked and asked[0].question.kind == "input":
             return asked[0]
-        if asked and _says_stop(request) and listing.search(connection, id=shown.job_id):
+        if asked and _says(request, *STOP_WORDS) and listing.search(connection, id=shown.job_id):
             return partial(_stop, request, shown.job_id)
         return _point_to_buttons if asked and word in (*BUTTON_WORDS, "yes", "no", "ok") else None
 
@@ -101,7 +103,7 @@ def _meant_for(request: Request, conversation_id: str | None, connection: Connec
     if shown and shown.job_id and kind == "card" and not request.incoming.files:
         run = listing.get(connection, shown.job_id)
         if not run.ended_at and (requester.admin or requester.person == run.person):
-            return partial(_stop if _says_stop(request) else runs.steer_run, request, run.id)
+            return partial(_stop if _says(request, *STOP_WORDS) else runs.steer_run, request, run.id)
     return None
 
 

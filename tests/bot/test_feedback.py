@@ -1,3 +1,5 @@
+import pytest
+
 from engine.run import feedback
 from tests.fakes.provider import node, plan
 from tests.fakes.slack import until
@@ -43,6 +45,20 @@ async def test_in_a_group_only_the_requester_gives_feedback(purser, provider, an
     await ada.say("Use euros", reply_to=question)
     assert "Use euros" in (await provider.arrival(2, stage="plan")).text
     assert len(await purser.runs()) == 2
+
+
+@pytest.mark.parametrize("words", ["Cancel", "stop", "never mind.", "/cancel"])
+async def test_a_revision_can_be_called_off_in_words(purser, ada, words):
+    await purser.start()
+    await ada.command("run compare X and Y")
+    await finished(purser, ada)
+    await ada.press("Revise")
+    await ada.sees("What should change")
+    await (ada.command(words[1:]) if words.startswith("/") else ada.say(words))
+    await ada.sees("No revision was started")
+    await ada.say("Hello")
+    await ada.sees("Echo:")
+    assert len(await purser.runs()) == 1
 
 
 async def test_a_change_of_mind_a_cancelled_revision_and_the_command(purser, provider, ada):
