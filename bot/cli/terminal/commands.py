@@ -45,6 +45,7 @@ def run(
     from bot.cli.terminal import ordering
     from engine.run import lifecycle
 
+    ordering.require_no_stray_files(objective, source or ())
     wish = ordering.Wish(ordering.objective_from(objective), blueprint, ordering.cap_from(cap), source or ())
 
     async def start(engine: "Engine", sitting: "Sitting") -> str:

@@ -1,6 +1,7 @@
 """From a command line to a run's order. Whatever is wrong with it is refused before anything is spent."""
 
 import asyncio
+import os
 import shutil
 import sys
 import tempfile
@@ -45,6 +46,16 @@ def objective_from(words: Sequence[str]) -> str:
     if not text:
         raise Refusal("A run needs an objective: say what you want done.")
     return text
+
+
+def require_no_stray_files(words: Sequence[str], sources: Sequence[str]) -> None:
+    """A shell turns `--source *.csv` into one source, and the other names would pass for words of the objective."""
+    names = [word for word in words if word not in sources and Path(word).suffix]
+    stray = list(filter(os.path.isfile, names))  # Path.is_file raises for a word that is too long for a name
+    if sources and stray and len(words) > 1:
+        raise Refusal(
+            f"{stray[0]} is a file, but no source. Put --source before each file, or the objective in quotes."
+        )
 
 
 def cap_from(given: str | None) -> float | None:

@@ -135,6 +135,7 @@ async def test_a_chat_at_a_terminal_beside_a_gateway(tmp_path, purser, provider,
     ("arguments", "complaint"),
     [
         (["a job", "--source", "missing.pdf"], "Can't read missing.pdf: No such file"),
+        (["a job", "--source", "a.csv", "config.toml"], "config.toml is a file, but no source"),
         (["a job", "--blueprint", "reserch"], "Did you mean research?"),
         (["a job", "--cap", "lots"], "--cap is an amount"),
         (["a job", "--output", "config.toml"], "Can't put files in config.toml"),
