@@ -11,7 +11,7 @@ import typer
 
 from bot.cli.common import ConfigOption, record, transact
 from bot.cli.groups import JsonOption, group_with_json
-from engine.money import DOLLAR, dollars
+from engine.money import DOLLAR
 from engine.values import shortened
 
 if TYPE_CHECKING:
@@ -78,11 +78,11 @@ def _change(
 
 
 def _described(schedule: "Schedule") -> str:
-    from bot.schedules.cards import standing
+    from bot.schedules.cards import at_most, standing
 
     described = (
         f"{schedule.id}  {shortened(schedule.objective, 100)}",
-        f"  Runs {schedule.timing.words} ({schedule.zone_name}), for at most {dollars(schedule.monthly_cap)} a month.",
+        f"  Runs {schedule.timing.words} ({schedule.zone_name}), for {at_most(schedule).lower()}.",
         f"  Made by {schedule.made_by.label} ({schedule.person}) in {schedule.place}.",
         f"  {standing(schedule)}",
     )

@@ -34,7 +34,7 @@ def proposal(
             lines(_when(schedule), *map(escape, notes)),
             _coming(schedule, now),
             lines(
-                f"**{_at_most(schedule)}.**",
+                f"**{at_most(schedule)}.**",
                 _lower_limit(schedule, limits),
                 f"Each run uses the blueprint {quoted(blueprint.name)}, with a cap of"
                 f" {dollars(blueprint.blueprint.budget.cap)}.",
@@ -49,7 +49,7 @@ def saved(schedule: Schedule, now: float) -> Outgoing:
         markdown=paragraphs(
             lines(f"🗓 **Scheduled:** {quoted(schedule.objective, 300)}", _when(schedule)),
             _coming(schedule, now),
-            f"{_at_most(schedule)} · `{schedule.id}`",
+            f"{at_most(schedule)} · `{schedule.id}`",
         )
     )
 
@@ -99,7 +99,7 @@ def local_time(schedule: Schedule, timestamp: float) -> str:
     return f"{when:%a} {when.day} {when:%b %Y, %H:%M %Z}"
 
 
-def _at_most(schedule: Schedule) -> str:
+def at_most(schedule: Schedule) -> str:
     return f"At most {dollars(schedule.monthly_cap)}{'' if isinstance(schedule.timing, Once) else ' a month'}"
 
 

@@ -66,6 +66,8 @@ def after_timing(rest: str, said: Said | None) -> tuple[str, tuple[str, ...]]:
             f"Put all of the timing first, also “{late}”. If that belongs to the objective, put a colon before the "
             "objective, as in: tomorrow at 8: prepare the call at 15:00."
         )
+    if said and said.every and (ending := re.search(r"(?i)\b(?:until|till)\s.{1,40}$", objective)):
+        return objective, (f"I took “{ending[0]}” as part of the objective. A schedule runs until it is deleted.",)
     if adjective := _begins(opening, _ADJECTIVES):
         return objective, (f"I took “{adjective[0]}” as part of the objective, not of the timing.",)
     if said and said.times and objective and re.fullmatch(_ADJECTIVES, said.last, re.IGNORECASE):

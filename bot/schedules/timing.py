@@ -27,7 +27,7 @@ class Cron(Value):
     @property
     def words(self) -> str:
         start = datetime.fromtimestamp(0, UTC)
-        explained = [CronSim(line, start).explain() for line in self.lines]
+        explained = [CronSim(line, start).explain().replace("31th", "31st") for line in self.lines]
         return ", and ".join(text[0].lower() + text[1:] for text in explained)
 
 

@@ -261,6 +261,15 @@ def test_it_says_which_side_a_word_that_fits_both_went_to():
     assert "“weekly” as part of the timing" in note
 
 
+def test_it_says_that_an_end_date_ends_nothing():
+    [note] = reading.split("every Monday at 9 review the pipeline until end of March", NOW, BERLIN)[0].notes
+    assert "“until end of March” as part of the objective" in note
+
+
+def test_the_last_of_the_month_is_the_31st():
+    assert "31st" in reading.read("on the 31st of every month", NOW, BERLIN).timing.words
+
+
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_the_examples_in_errors_work(example):
     assert coming(example)
