@@ -91,7 +91,8 @@ def at_limit(question: Question, zone: tzinfo, *, waits: bool) -> str:
     assert limit
     assert limit.ends_at
     if question.expires_at != limit.ends_at:
-        way_out = "One step could cost more than the whole limit, so only an admin's raise helps."
+        usual = f" of {dollars(limit.ceiling or 0)} before raises" if question.ceiling != limit.ceiling else ""
+        way_out = f"One step could cost more than the whole limit{usual}, so only an admin's raise helps."
     elif waits:
         way_out = f"The run goes on by itself on {moment(limit.ends_at, zone)}, or when an admin raises the limit."
     else:

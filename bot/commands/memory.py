@@ -26,7 +26,7 @@ async def memory(request: Request) -> Effect:
         return await _export(request)
     if verb in ("", "show"):
         return partial(_show, request)
-    return lambda _: _how(request)
+    return lambda _: paragraphs("Nothing was changed. To add something, just tell me to remember it.", _how(request))
 
 
 async def forget(request: Request) -> Effect:

@@ -40,9 +40,9 @@ def about_assumed(amount: int) -> str:
 
 def first_day(period: str, today: date) -> date:
     days = {"today": today, "day": today, "week": today - timedelta(days=6), "month": today.replace(day=1)}
-    if period.lower() not in days:
+    if (period := period.lower().removeprefix("this ")) not in days:
         raise Refusal("The period is today, week or month.")
-    return days[period.lower()]
+    return days[period]
 
 
 def spending(connection: Connection, by: Grouping, *, since: str = "", **equal: str) -> list[Spending]:

@@ -36,11 +36,11 @@ def with_recall(state: RunState, brief: str) -> str:
 
 
 def plan(state: RunState, tools: Sequence[str], skills: Mapping[str, str]) -> str:
-    blueprint = state.blueprint
+    blueprint, budget = state.blueprint, state.blueprint.budget
     return _joined(
         *sources(state.sources, PLANNER_READS),
         f"Use at most {blueprint.max_concurrent_nodes} nodes. The whole run may cost at most "
-        f"{dollars(blueprint.budget.cap)}, and should cost less than {dollars(blueprint.budget.hint)}.",
+        f"{dollars(budget.cap)}, and should cost less than {dollars(min(budget.hint, budget.cap))}.",
         f"The workers' tools: {', '.join(tools)}." if tools else "The workers have no tools.",
         _skills(skills),
         *_earlier_plan(state),
