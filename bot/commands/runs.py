@@ -31,6 +31,8 @@ from engine.values import Refusal, id_for
 
 MOST_LISTED = 10
 
+NOTHING_RUNNING = "Nothing is running here."
+
 
 async def start(request: Request) -> Effect:
     if not request.text:
@@ -79,9 +81,8 @@ async def stop(request: Request) -> Effect:
         if request.text and request.text.lower() != "all":
             lifecycle.stop(connection, _visible(request, request.text, connection).id, request.requester)
             return None  # the run's finish line says so
-        if feedback.stop_waiting(request, connection) and not has_own_work_here(request, connection):
-            return None  # the question about a revision says so
-        return _stop_here(request, connection)
+        called_off, outcome = feedback.stop_waiting(request, connection), _stop_here(request, connection)
+        return None if called_off and outcome == NOTHING_RUNNING else outcome  # the revision's question says so
 
     return effect
 
@@ -98,7 +99,7 @@ def has_own_work_here(request: Request, connection: Connection) -> bool:
 
 def stop_own_work(request: Request, connection: Connection) -> str | None:
     """It looks again, since an admin whose own work has just ended would otherwise stop other people's."""
-    return _stop_here(request, connection) if has_own_work_here(request, connection) else "Nothing is running here."
+    return _stop_here(request, connection) if has_own_work_here(request, connection) else NOTHING_RUNNING
 
 
 def _stop_here(request: Request, connection: Connection) -> str | None:
@@ -109,7 +110,7 @@ def _stop_here(request: Request, connection: Connection) -> str | None:
         return "Stopped."
     for run in _preferring_own(request, live):
         lifecycle.stop(connection, run.id, request.requester)
-    return None if live else "Nothing is running here."
+    return None if live else NOTHING_RUNNING
 
 
 async def stop_pressed(request: Request, run_id: str) -> Effect:
@@ -125,7 +126,7 @@ async def steer(request: Request) -> Effect:
         if not request.text:
             return f"Say what to change, as in {request.command('steer leave out 2019')}."
         if not (live := _preferring_own(request, _live_here(request, connection))):
-            return "Nothing is running here."
+            return NOTHING_RUNNING
         return steer_run(request, live[0].id, connection)
 
     return effect
