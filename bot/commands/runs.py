@@ -30,7 +30,6 @@ from engine.run.state import RunState
 from engine.values import Refusal, id_for
 
 MOST_LISTED = 10
-
 NOTHING_RUNNING = "Nothing is running here."
 
 
