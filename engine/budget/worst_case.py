@@ -15,6 +15,8 @@ REQUEST_FRAMING = 64
 MESSAGE_FRAMING = 16
 TOOLS_FRAMING = 800
 
+_JSON = json.JSONEncoder(ensure_ascii=False)  # json.dumps would make one for each message
+
 
 @dataclass(frozen=True)
 class Bound:
@@ -69,4 +71,4 @@ def _size(encoded: bytes) -> int:
 
 
 def _encoded(value: Any) -> bytes:
-    return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    return _JSON.encode(value).encode(errors="replace")

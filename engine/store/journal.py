@@ -32,6 +32,7 @@ class Journal(Generic[State]):
         self.outside_events = 0  # how many, since the job was claimed
         self._one_at_a_time = asyncio.Lock()
         self._carried: Event | None = None  # folded in, and waiting for a transaction
+        self._tried = False  # whether a transaction has set out to store it
         self._fold(past)
 
     async def append(self, *events: Event) -> None:
@@ -47,7 +48,7 @@ class Journal(Generic[State]):
             await self.append(event)
         else:
             self.state.apply(event)
-            self._carried = event
+            self._carried, self._tried = event, False
 
     async def write(self, work: Callable[[Connection], T]) -> T:
         """A transaction with no events of its own. Raises Fenced."""
@@ -75,15 +76,15 @@ class Journal(Generic[State]):
         """Runs `work` and appends the events that it returns, in one transaction. Raises Fenced."""
 
         def transaction(connection: Connection) -> tuple[list[tuple[int, Event]], list[tuple[int, Event]]]:
-            # A commit whose caller was cancelled may have stored it.
-            unstored = [carried] if carried and not self._is_stored(connection, carried, seen) else []
+            # An earlier commit whose caller was cancelled may have stored it.
+            unstored = [carried] if carried and not (tried and self._is_stored(connection, carried, seen)) else []
             events = [*unstored, *work(connection)]
             first = jobs.append(connection, self.claim.id, events, fence=self.claim.fence) - len(events) + 1
             missed = jobs.read(connection, self.claim.id, seen)[: first - seen - 1] if first > seen + 1 else []
             return missed, list(enumerate(events, first))
 
         async with self._one_at_a_time:
-            seen, carried = self.seen, self._carried
+            seen, carried, tried, self._tried = self.seen, self._carried, self._tried, True
             missed, own = await self.store.write(transaction)
             self._fold([*missed, *own])
             self._carried = None

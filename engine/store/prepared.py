@@ -68,22 +68,28 @@ class _Form:
     """A statement's SQL for one set of parameter names, and one length of each list."""
 
     def __init__(self, statement: Statement, values: dict[str, Any]) -> None:
-        dialect = sqlite.dialect(paramstyle="named")
+        dialect = sqlite.dialect(paramstyle="qmark")
         compiled: Any = statement.compile(dialect=dialect, column_keys=list(values))
         expanded = compiled.construct_expanded_state(values)
         self.sql: str = expanded.statement
-        self._lists: dict[str, list[str]] = {
-            name: names for name, names in expanded.parameter_expansion.items() if name in values
+        defaults = expanded.parameters | {column.key: column.default.arg for column in compiled.insert_prefetch}
+        items = {
+            item: (name, index)
+            for name, listed in expanded.parameter_expansion.items()
+            if name in values
+            for index, item in enumerate(listed)
         }
-        given = {*values, *(name for names in self._lists.values() for name in names)}
-        self._fixed = {name: value for name, value in expanded.parameters.items() if name not in given}
-        self._fixed |= {column.key: column.default.arg for column in compiled.insert_prefetch}
-        self._to_sql: dict[str, Converter] = {
-            name: converter
-            for name, parameter in compiled.binds.items()
-            if name in expanded.parameters
-            and (converter := parameter.type.dialect_impl(dialect).bind_processor(dialect))
-        }
+        # Each parameter by its position: what it is unless given, and where its value comes from otherwise.
+        order = list(enumerate(expanded.positiontup))
+        self._fixed = [None if name in values or name in items else defaults[name] for _, name in order]
+        self._given = [(position, name) for position, name in order if name in values]
+        self._items = [(position, *items[name]) for position, name in order if name in items]
+        self._to_sql: list[tuple[int, Converter]] = [
+            (position, converter)
+            for position, name in order
+            if name in compiled.binds
+            and (converter := compiled.binds[name].type.dialect_impl(dialect).bind_processor(dialect))
+        ]
         columns = statement.exported_columns
         self._row: Any = namedtuple("Row", map(str, columns.keys()), rename=True)  # type: ignore[misc]
         self._from_sql: dict[int, Converter] = {
@@ -95,12 +101,14 @@ class _Form:
     def execute(self, connection: Connection, values: dict[str, Any]) -> sqlite3.Cursor:
         return driver_of(connection).execute(self.sql, self.bound(values))
 
-    def bound(self, values: dict[str, Any]) -> dict[str, Any]:
-        parameters = self._fixed | values
-        for name, names in self._lists.items():
-            parameters.update(zip(names, values[name], strict=True))
-        for name, converter in self._to_sql.items():
-            parameters[name] = converter(parameters[name])
+    def bound(self, values: dict[str, Any]) -> list[Any]:
+        parameters = self._fixed.copy()
+        for position, name in self._given:
+            parameters[position] = values[name]
+        for position, name, index in self._items:
+            parameters[position] = values[name][index]
+        for position, converter in self._to_sql:
+            parameters[position] = converter(parameters[position])
         return parameters
 
     def row(self, fetched: Sequence[Any]) -> Any:
