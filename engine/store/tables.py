@@ -78,8 +78,9 @@ runs = Table(
     Index("ix_runs_created", "created_at"),
     Index("ix_runs_conversation", "conversation_id", "ended_at"),
     # SQLite has no statistics to go by, and `ended_at` gives it a second equality to prefer these for.
-    Index("ix_runs_live_person", "person", "ended_at", "created_at", sqlite_where=_LIVE, postgresql_where=_LIVE),
-    Index("ix_runs_live_place", "place", "ended_at", "created_at", sqlite_where=_LIVE, postgresql_where=_LIVE),
+    # The migration makes them partial on Postgres too; saying so here would load its dialect at every start.
+    Index("ix_runs_live_person", "person", "ended_at", "created_at", sqlite_where=_LIVE),
+    Index("ix_runs_live_place", "place", "ended_at", "created_at", sqlite_where=_LIVE),
 )
 
 accounts = Table(
