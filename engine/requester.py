@@ -1,6 +1,6 @@
 """Who a piece of work is for."""
 
-from engine.values import Value
+from engine.values import NeedsAdmin, Value
 
 
 class Requester(Value):
@@ -14,3 +14,7 @@ class Requester(Value):
     @property
     def label(self) -> str:
         return self.name or self.person
+
+    def require_admin(self) -> None:
+        if not self.admin:
+            raise NeedsAdmin("Only an admin can do that.")

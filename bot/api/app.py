@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from bot.api import blueprints, openapi, runs, skills, usage
 from bot.api.operation import Call, Operation
 from bot.config.errors import validated
-from bot.console import access, credentials, safety, streams
+from bot.console import credentials, safety, streams
 from bot.console.errors import SignedOut, headers_of, status_of
 from bot.console.throttle import THROTTLE, Throttle
 from bot.hub import Hub
@@ -67,7 +67,7 @@ async def _serve(hub: Hub, operation: Operation, request: web.Request) -> web.St
     if (now := hub.services.clock()) - (holder.credential.used_at or 0) > NOTE_USE_SECONDS:
         await hub.services.store.write(lambda connection: credentials.note_use(connection, holder.credential.id, now))
     if operation.admin:
-        access.require_admin(holder.requester)
+        holder.requester.require_admin()
     given = operation.takes and validated(
         operation.takes, dict(request.query) if operation.method == "GET" else await _body(request), form="json"
     )

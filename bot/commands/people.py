@@ -16,13 +16,12 @@ from channels.messages import Home
 from engine.budget.usage import first_day
 from engine.money import dollars
 from engine.run import listing
-from engine.values import Refusal
 
 MOST_LISTED = 40
 
 
 async def users(request: Request) -> Effect:
-    _require_admin(request)
+    request.requester.require_admin()
 
     def effect(connection: Connection) -> str:
         membership = Membership(connection, request.hub.config)
@@ -59,12 +58,12 @@ async def users(request: Request) -> Effect:
 
 
 async def admit_pressed(request: Request, code: str) -> Effect:
-    _require_admin(request)
+    request.requester.require_admin()
     return partial(_settle_pairing, request, code, Membership.admit)
 
 
 async def refuse_pressed(request: Request, code: str) -> Effect:
-    _require_admin(request)
+    request.requester.require_admin()
     return partial(_settle_pairing, request, code, Membership.remove)
 
 
@@ -96,8 +95,3 @@ async def home(request: Request) -> Effect:
 
     await request.hub.cue(request.incoming, Home(markdown=await services.store.read(page)))
     return lambda _: None
-
-
-def _require_admin(request: Request) -> None:
-    if not request.requester.admin:
-        raise Refusal("Only an admin can do that.")

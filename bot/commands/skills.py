@@ -94,7 +94,7 @@ def _figures(request: Request, connection: Connection) -> str:
 
 
 def _require_reviewer(request: Request) -> None:
-    library.require_admin(request.requester)
+    request.requester.require_admin()
     if not request.requester.private:
         raise Refusal("Skills are reviewed in a private chat, since a draft may hold someone's details.")
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from bot import people
 from bot.console import credentials
 from bot.console.credentials import Credential, Kind
-from bot.console.errors import Forbidden, NotNow
+from bot.console.errors import NotNow
 from bot.hub import Hub
 from channels.errors import ChannelError, RateLimited, Unavailable
 from engine.requester import Requester
@@ -45,11 +45,6 @@ async def identify(hub: Hub, kind: Kind, secret: str) -> Holder | None:
     place = "api" if kind == "token" else "console"
     requester = Requester(person=credential.person, name=name, admin=role == "admin", place=place)
     return Holder(credential, requester, by_chat=role is None)
-
-
-def require_admin(viewer: Requester) -> None:
-    if not viewer.admin:
-        raise Forbidden("Only an admin can do that.")
 
 
 def whose(viewer: Requester) -> dict[str, str]:

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from multidict import MultiDict
 
-from bot.console import access, safety, streams
+from bot.console import safety, streams
 from bot.console.addresses import is_own_host, origin
 from bot.console.errors import Forbidden, Missing, SignedOut, TooOften, headers_of, status_of
 from bot.console.pages import (
@@ -64,7 +64,7 @@ async def _serve(hub: Hub, renderer: Renderer, route: Route, request: web.Reques
         if route.who != "anyone":
             viewer = visit.viewer  # refuses a stranger
             if route.who == "admin":
-                access.require_admin(viewer)
+                viewer.require_admin()
         if route.method == "POST":
             await _read_form(visit, route)
         return await route.handler(visit)

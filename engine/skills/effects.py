@@ -55,7 +55,7 @@ def figures(connection: Connection, by: Requester, name: str | None = None) -> l
 
 def uses(connection: Connection, by: Requester, version: Version, limit: int = 100) -> list[Use]:
     """Newest first, and for admins only."""
-    library.require_admin(by)
+    by.require_admin()
     query = select(skill_uses, feedback.c.choice.label("feedback")).select_from(_USES).where(_about(version))
     return [Use(**r._mapping) for r in connection.execute(query.order_by(skill_uses.c.created_at.desc()).limit(limit))]
 

@@ -12,7 +12,7 @@ from engine.skills.format import Skill, as_name, parse
 from engine.store.base import insert_new
 from engine.store.prepared import Prepared
 from engine.store.tables import skill_files, skill_versions
-from engine.values import NeedsAdmin, Refusal, did_you_mean, new_id
+from engine.values import Refusal, did_you_mean, new_id
 
 State = Literal["draft", "in_review", "published", "rejected", "retired"]
 Origin = Literal["learnt", "imported", "edited"]
@@ -65,11 +65,6 @@ def get(connection: Connection, by: Requester, name: str, number: int | None = N
         if number in (None, version.number):
             return version
     raise Refusal(f"{versions[0].name} has no version {number}.")
-
-
-def require_admin(by: Requester) -> None:
-    if not by.admin:
-        raise NeedsAdmin("Only an admin can do that.")
 
 
 # The rest is for the engine, and asks nobody's right.

@@ -6,7 +6,7 @@ from typing import Literal
 from sqlalchemy import Connection, delete, insert, select, update
 
 from engine.requester import Requester
-from engine.skills.library import Version, require_admin
+from engine.skills.library import Version
 from engine.store.tables import skill_reports, skill_versions
 from engine.values import Value
 
@@ -80,7 +80,7 @@ class Reports:
 
 def of(connection: Connection, by: Requester, version: Version) -> Reports:
     """For admins only, since the cases are other people's work."""
-    require_admin(by)
+    by.require_admin()
     return _stored(connection, version)
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, update
 from engine.requester import Requester
 from engine.skills import library, packages, reports
 from engine.skills.format import Skill, parse_as_written
-from engine.skills.library import PENDING, State, Version, require_admin
+from engine.skills.library import PENDING, State, Version
 from engine.skills.reports import Reports
 from engine.store.tables import skill_versions
 from engine.values import Refusal
@@ -28,7 +28,7 @@ class Dossier:
 
 
 def dossier(connection: Connection, by: Requester, name: str, number: int | None = None) -> Dossier:
-    require_admin(by)
+    by.require_admin()
     version, live = library.get(connection, by, name, number), None
     if version.state != "published":
         live = library.published(connection, version.name)
@@ -39,7 +39,7 @@ def dossier(connection: Connection, by: Requester, name: str, number: int | None
 
 def submit(connection: Connection, by: Requester, skill: Skill) -> Version:
     """Imports a skill, as a draft like any other."""
-    require_admin(by)
+    by.require_admin()
     for version in library.search(connection, skill.name, (*PENDING, "published")):
         if version.digest == skill.digest:
             raise Refusal(f"That is the same as {version.label} ({version.standing}).")
@@ -48,7 +48,7 @@ def submit(connection: Connection, by: Requester, skill: Skill) -> Version:
 
 def edit(connection: Connection, by: Requester, name: str, number: int, text: str) -> Version:
     """Makes a new draft with this SKILL.md and the same files. The earlier reports come along, and are stale."""
-    require_admin(by)
+    by.require_admin()
     old = library.get(connection, by, name, number)
     skill = parse_as_written(text, library.content(connection, old).files, old.name)
     if skill.name != old.name:
@@ -80,7 +80,7 @@ def reject(connection: Connection, by: Requester, name: str, number: int, reason
 
 def retire(connection: Connection, by: Requester, name: str) -> Version:
     """Runs that are already bound to it keep their copy."""
-    require_admin(by)
+    by.require_admin()
     name = library.get(connection, by, name).name
     if not (live := library.published(connection, name)):
         raise Refusal(f"No version of {name} is published.")
@@ -89,7 +89,7 @@ def retire(connection: Connection, by: Requester, name: str) -> Version:
 
 def roll_back(connection: Connection, by: Requester, name: str, number: int | None = None) -> Version:
     """Publishes again a version that once was: by default the one before the present one."""
-    require_admin(by)
+    by.require_admin()
     wanted = library.get(connection, by, name, number)
     live = library.published(connection, wanted.name)
     if number is None:
@@ -105,7 +105,7 @@ def roll_back(connection: Connection, by: Requester, name: str, number: int | No
 
 
 def _pending(connection: Connection, by: Requester, name: str, number: int) -> Version:
-    require_admin(by)
+    by.require_admin()
     version = library.get(connection, by, name, number)
     if version.state not in PENDING:
         raise Refusal(f"{version.label} is already {version.standing}. {version.note}".strip())
