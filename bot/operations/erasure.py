@@ -12,6 +12,7 @@ from bot.membership import pairing_slot
 from bot.operations import holdings, learnt, pruning, retention
 from bot.operations.archives import JOB_FOLDERS
 from bot.operations.holdings import Holdings
+from bot.schedules.cards import slot_prefix
 from engine.budget import ledger
 from engine.conversation.state import ConversationState
 from engine.requester import Requester
@@ -86,7 +87,7 @@ def _forget_sent(connection: Connection, held: Holdings) -> None:
     to_commands = sent.job_id.is_(None) & sent.slot.is_(None) & sent.error.is_(None)
     schedules = connection.scalars(select(t.schedules.c.id).filter_by(person=held.person)).all()
     theirs = or_(
-        sent.job_id.in_(held.shared), to_commands, *(sent.slot.startswith(f"schedule:{found}:") for found in schedules)
+        sent.job_id.in_(held.shared), to_commands, *(sent.slot.startswith(slot_prefix(found)) for found in schedules)
     )
     connection.execute(delete(t.outbox).where(theirs, sent.state == "sent"))
 

@@ -19,8 +19,12 @@ TIMES_SHOWN = 3
 MOST_WITH_BUTTONS = 5
 
 
+def slot_prefix(schedule_id: str) -> str:
+    return f"schedule:{schedule_id}:"
+
+
 def proposal_slot(schedule_id: str) -> str:
-    return f"schedule:{schedule_id}:proposal"
+    return f"{slot_prefix(schedule_id)}proposal"
 
 
 def proposal(

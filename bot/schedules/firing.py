@@ -134,7 +134,7 @@ class _Attending:
 
     def _say_once(self, occasion: str, why: str) -> None:
         schedule = self._schedule
-        slot = f"schedule:{schedule.id}:held:{occasion}"
+        slot = f"{cards.slot_prefix(schedule.id)}held:{occasion}"
         outbox.put_once(self._connection, schedule.address, cards.held_back(schedule, why), slot)
 
     def _save(self, **values: object) -> None:
