@@ -113,8 +113,8 @@ class Membership:
         return same[0]
 
     def _set_role(self, found: Person, role: str) -> None:
-        alone = people.admins(self.connection, self.config) == [people.private_chat(found.person)]
-        if self.keeps_an_admin and alone and found.role == "admin" != role:
+        demotes = self.keeps_an_admin and found.role == "admin" and role != "admin"
+        if demotes and people.admins(self.connection, self.config) == [people.private_chat(found.person)]:
             raise Refusal(f"{found.name or found.person} is the only admin. Make another one first, in the console.")
         people.change(self.connection, found.person, role=role, pairing_code=None)
 
