@@ -310,6 +310,7 @@ async def test_stop_in_reply_to_a_question_stops_only_its_run(purser, ada):
     await purser.start(blueprints=TIGHT)
     await ada.command("run the first")
     await ada.command("run the second")
+    await purser.settle()  # a reply is matched to its question only once the question's message id is stored
     await ada.say("stop", reply_to=await ada.sees("could pass the cap: the first"))
     await ada.sees("Ada stopped it.")
     assert [run.objective for run in await purser.runs() if not run.ended_at] == ["the second"]
