@@ -1,0 +1,50 @@
+"""Every table. A change here needs a migration in `migrations/versions`; a test compares the two."""
+
+from engine.store.tables.base import metadata
+from engine.store.tables.installation import audit, credentials, facts, people, personal_keys
+from engine.store.tables.know_how import (
+    blueprints,
+    candidates,
+    memories,
+    past,
+    revisions,
+    skill_files,
+    skill_reports,
+    skill_uses,
+    skill_versions,
+)
+from engine.store.tables.ledger import accounts, calls, model_outcomes, waiters
+from engine.store.tables.messaging import chats, inbox, outbox, schedules, watched_pages
+from engine.store.tables.work import events, feedback, jobs, questions, runs
+
+__all__ = [
+    "accounts",
+    "audit",
+    "blueprints",
+    "calls",
+    "candidates",
+    "chats",
+    "credentials",
+    "events",
+    "facts",
+    "feedback",
+    "inbox",
+    "jobs",
+    "memories",
+    "metadata",
+    "model_outcomes",
+    "outbox",
+    "past",
+    "people",
+    "personal_keys",
+    "questions",
+    "revisions",
+    "runs",
+    "schedules",
+    "skill_files",
+    "skill_reports",
+    "skill_uses",
+    "skill_versions",
+    "waiters",
+    "watched_pages",
+]
