@@ -5,13 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from bot.config.operations import MetricsSettings, RetentionSettings
-from channels.email_settings import EmailSettings
+from channels import builtin
 from channels.settings import ChannelSettings, Section
-from channels.slack.settings import SlackSettings
-from channels.telegram.settings import TelegramSettings
 from engine.schema.blueprint import Blueprint, Notification
 from engine.settings import EngineSettings
 from engine.values import LOOSE, Settings
@@ -51,7 +49,7 @@ class IntakeSettings(Settings):
     pairing: bool = True  # whether an unknown person gets a code, or silence
 
 
-class Config(EngineSettings):
+class Config(builtin.Sections, EngineSettings):
     data_dir: Path
     log_level: Annotated[Literal["debug", "info", "warning", "error"], LOOSE] = "info"
     log_format: Annotated[Literal["text", "json"], LOOSE] = "text"
@@ -59,16 +57,20 @@ class Config(EngineSettings):
     metrics: MetricsSettings = MetricsSettings()
     retention: RetentionSettings = RetentionSettings()
     intake: IntakeSettings = IntakeSettings()
-    # The settings of Purser's own channels are named here, so that reading a config imports no platform's library.
-    telegram: TelegramSettings | None = None
-    slack: SlackSettings | None = None
-    email: EmailSettings | None = None
     channels: dict[str, Any] = {}  # other packages' channels; loading turns each section into that class's Settings
+
+    @field_validator("channels")
+    @classmethod
+    def _has_each_name_once(cls, plugins: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        if twice := [name for name in builtin.NAMES if name in plugins and info.data.get(name)]:
+            raise ValueError(f"has {twice[0]}, which is also a top-level section; keep one of the two")
+        return plugins
 
     @property
     def channel_settings(self) -> Mapping[str, Section]:
-        built_in = {"telegram": self.telegram, "slack": self.slack, "email": self.email}
-        return {name: settings for name, settings in (self.channels | built_in).items() if settings is not None}
+        built_in = {name: getattr(self, name) for name in builtin.NAMES}
+        sections = (*self.channels.items(), *built_in.items())
+        return {name: settings for name, settings in sections if settings is not None}
 
     def allow_list(self, channel: str) -> ChannelSettings:
         settings = self.channel_settings.get(channel)

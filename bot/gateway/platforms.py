@@ -1,12 +1,12 @@
 """Builds the channels that the config has a section for. No other channel's library is imported."""
 
-from bot.config.channel_plugins import channel_class
+from bot.config.channel_plugins import configured
 from bot.config.schema import Config
 from channels.base import Channel
 
 
 def build(config: Config, name: str) -> Channel:
-    return channel_class(name).create(config.channel_settings[name], public_url=config.web.public_url)
+    return configured(config, name).create(config.channel_settings[name], public_url=config.web.public_url)
 
 
 def build_all(config: Config) -> list[Channel]:
@@ -15,4 +15,4 @@ def build_all(config: Config) -> list[Channel]:
 
 def receiving(config: Config) -> list[str]:
     """Names the configured channels through which people can write to Purser."""
-    return [name for name in config.channel_settings if channel_class(name).capabilities.receives]
+    return [name for name in config.channel_settings if configured(config, name).capabilities.receives]
