@@ -13,6 +13,7 @@ from engine.schema.blueprint import StoredBlueprint
 from engine.schema.limit import Allowance, Limit
 from engine.schema.messages import Reply
 from engine.schema.plan import Node, Verdict
+from engine.schema.provenance import Origin, Provenance
 from engine.schema.question import Choice, Question
 from engine.schema.source import Source
 from engine.schema.trace import Finding
@@ -129,6 +130,8 @@ class Observed(Step):
     images: tuple[str, ...] = ()
     files: tuple[Delivery, ...] = ()
     fetched: tuple[str, ...] = ()
+    provenance: Provenance | None = None
+    saved_as: str = ""  # the path of the whole text, if it was too long to show
 
     @property
     def failed(self) -> bool:
@@ -271,6 +274,7 @@ class Gathered(Event):
     last_answers: tuple[Source, ...] = ()  # of the same schedule, newest first
     traced: tuple[Finding, ...] = ()  # what the earlier run's work was found to rest on, and this one may repeat
     typed_files: tuple[str, ...] = ()  # in the workspace, those that earlier runs' models wrote, which prove nothing
+    origins: dict[str, Origin] = {}  # of the files that earlier runs made, by their paths in this workspace
 
 
 class Planned(Event):
@@ -387,6 +391,7 @@ class RunReported(Event):
     objective: str
     outcome: str  # the answer, or why there is none
     links: tuple[str, ...] = ()  # the pages that it fetched
+    traced: tuple[Finding, ...] = ()  # what its answer was found to rest on
 
 
 class TurnStarted(Event):
@@ -427,6 +432,7 @@ class Checkpoint(Event):
     written_links: tuple[str, ...] = ()
     said: tuple[Heard, ...] = ()
     passed_over: int = 0
+    traced: tuple[Finding, ...] = ()
 
 
 def _subclasses(base: type[Event]) -> dict[str, type[Event]]:

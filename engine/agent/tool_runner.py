@@ -23,10 +23,11 @@ from engine.faults import local_fault
 from engine.files.paths import write_bytes
 from engine.files.workspaces import OUTPUTS
 from engine.schema.messages import ToolCall
+from engine.schema.provenance import Provenance
 from engine.schema.question import ConsentQuestion, InputQuestion, Question
 from engine.store.base import StoreUnavailable
 from engine.store.jobs import Fenced
-from engine.tools.base import Fee, Result, Tool, ToolContext, ToolError
+from engine.tools.base import Fee, PartlyDone, Result, Tool, ToolContext, ToolError
 from engine.values import Refusal
 from purser_common.logs import get_logger
 
@@ -73,6 +74,8 @@ class ToolRunner:
             outcome = await self._outcome(call)
         except _NotRun as error:
             outcome = self._observed(call, str(error), "not_run")
+        except PartlyDone as error:
+            outcome = self._observed(call, str(error), "error", provenance=self._masked(error.provenance))
         except ToolError as error:
             outcome = self._observed(call, str(error), "error")
         except OutOfBudget as error:
@@ -192,16 +195,32 @@ class ToolRunner:
             # A copy, so that the model's history doesn't change when the file does.
             images.append((await asyncio.to_thread(session.workspaces.keep, job_id, name, mask)).path)
         status = "final" if result.final else "ok"
-        return self._observed(call, result.text, status, files=files, images=images, fetched=result.fetched)
+        provenance = result.provenance and self._masked(result.provenance)
+        return self._observed(
+            call, result.text, status, files=files, images=images, fetched=result.fetched, provenance=provenance
+        )
+
+    def _masked(self, provenance: Provenance) -> Provenance:
+        def masked(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: masked(inner) for key, inner in value.items()}
+            if isinstance(value, tuple):
+                return tuple(map(masked, value))
+            return self._storable(value) if isinstance(value, str) else value
+
+        return Provenance(kind=provenance.kind, **masked(provenance.model_dump(exclude={"kind"})))
+
+    def _storable(self, text: str) -> str:
+        return self._session.meter.mask(text.encode(errors="replace").decode())
 
     def _observed(self, call: ToolCall, text: str, status: Any, **extras: Any) -> Observed:
-        text = self._session.meter.mask(text.encode(errors="replace").decode())
+        text = self._storable(text)
         if len(text) > LONGEST_RESULT and status != "final":
             # Named for its content, so that the same result again reads the same and a loop is noticed.
             name = f"{OUTPUTS}/{hashlib.sha256(text.encode()).hexdigest()[:16]}.txt"
             try:
                 write_bytes(self._session.workspace, name, text.encode())
-                where = f"the whole output is in {name}"
+                where, extras["saved_as"] = f"the whole output is in {name}", name
             except ToolError:
                 where = "it could not be saved"
             head, tail = text[: LONGEST_RESULT * 3 // 4], text[-LONGEST_RESULT // 4 :]

@@ -61,6 +61,8 @@ def of_tools(
             continue
         if result.status == "said":
             found.append(Evidence("the person's answer", result.text))
+        elif result.provenance and result.provenance.passages:
+            found += (Evidence(passage.where, passage.text) for passage in result.provenance.passages)
         elif result.status == "ok" and call.name not in _NO_GROUNDS:
             reads_any = call.name == "grep" or (call.name == "shell" and "*" in own)
             read = {*written} if reads_any else (names | {own}) & written.keys() if call.name in _READS_FILES else set()

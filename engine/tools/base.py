@@ -14,9 +14,10 @@ from pydantic import BaseModel
 from engine.capacity import UNLIMITED, Kind, Share
 from engine.errors import ToolError
 from engine.requester import Requester
+from engine.schema.provenance import Provenance
 from engine.values import Settings
 
-__all__ = ["Fee", "NoOptions", "Pay", "Result", "Tool", "ToolContext", "ToolError", "schema_of"]
+__all__ = ["Fee", "NoOptions", "PartlyDone", "Pay", "Result", "Tool", "ToolContext", "ToolError", "schema_of"]
 
 Args = TypeVar("Args", bound=BaseModel)
 
@@ -28,6 +29,15 @@ class Result:
     deliver: tuple[str, ...] = ()  # paths in the workspace that go to the person with the answer
     fetched: tuple[str, ...] = ()  # web addresses whose content this result holds
     final: bool = False  # ends the agent's work, with `text` as its output
+    provenance: Provenance | None = None  # where it came from, for tracing
+
+
+class PartlyDone(ToolError):
+    """A failure that may have left files behind."""
+
+    def __init__(self, text: str, provenance: Provenance) -> None:
+        super().__init__(text)
+        self.provenance = provenance
 
 
 class Fee(Protocol):
