@@ -15,6 +15,7 @@ DAY = 86_400
 DELETED = (
     *(t.people, t.personal_keys, t.credentials, t.feedback, t.candidates, t.questions),
     *(t.memories, t.past, t.chats, t.outbox, t.schedules, t.watched_pages, t.facts),
+    *(t.grants, t.oauth_records),
 )
 # The person's rows in these tables stay, without their id or any text of theirs.
 MADE_ANONYMOUS = (t.jobs, t.events, t.runs, t.calls, t.accounts, t.audit, t.skill_uses, t.skill_versions, t.inbox)

@@ -20,7 +20,7 @@ IMPERSONAL = (t.waiters, t.blueprints, t.revisions, t.skill_files, t.model_outco
 # A row of these tables tells of several people's runs. `learning_data` picks out one person's.
 MIXED = (t.skill_reports,)
 
-_SECRET_COLUMNS = {t.personal_keys.c.sealed, t.credentials.c.digest, t.people.c.pairing_code}
+_SECRET_COLUMNS = {t.personal_keys.c.sealed, t.credentials.c.digest, t.people.c.pairing_code, t.oauth_records.c.sealed}
 _JSON_COLUMNS = {t.events.c.data, t.questions.c.data, t.inbox.c.data, t.schedules.c.data, t.outbox.c.message}
 
 
@@ -62,6 +62,8 @@ class PersonalData:
             t.accounts: _ends(t.accounts.c.key, f":{person}"),
             t.people: t.people.c.person == person,
             t.personal_keys: t.personal_keys.c.person == person,
+            t.grants: t.grants.c.owner == person,
+            t.oauth_records: t.oauth_records.c.owner == person,
             t.credentials: t.credentials.c.person == person,
             t.audit: or_(
                 t.audit.c.person == person,

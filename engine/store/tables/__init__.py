@@ -15,6 +15,7 @@ from engine.store.tables.know_how import (
 )
 from engine.store.tables.ledger import accounts, calls, model_outcomes, waiters
 from engine.store.tables.messaging import chats, inbox, outbox, schedules, watched_pages
+from engine.store.tables.oauth import grants, oauth_records
 from engine.store.tables.work import events, feedback, jobs, questions, runs
 
 __all__ = [
@@ -28,11 +29,13 @@ __all__ = [
     "events",
     "facts",
     "feedback",
+    "grants",
     "inbox",
     "jobs",
     "memories",
     "metadata",
     "model_outcomes",
+    "oauth_records",
     "outbox",
     "past",
     "people",

@@ -26,6 +26,7 @@ TIDIED_ANYWAY = {t.inbox, t.outbox, t.schedules, t.watched_pages, t.waiters, t.c
 KEPT = {
     *(t.jobs, t.runs, t.accounts, t.calls, t.feedback, t.audit, t.people, t.personal_keys, t.memories, t.chats),
     *(t.blueprints, t.revisions, t.skill_versions, t.skill_files, t.skill_reports, t.skill_uses, t.facts),
+    *(t.grants, t.oauth_records),
 }
 
 
