@@ -223,6 +223,11 @@ def limit_name(scope: str) -> str:
     return f"{whose} {period}" if whose else scope
 
 
+def name_of(limit: Limit) -> str:
+    """The same for one limit, which names its budget: "harbour budget's monthly"."""
+    return f"{limit.budget} budget's {limit.scope.partition('_')[2]}" if limit.budget else limit_name(limit.scope)
+
+
 def limit_changed(limit: Limit) -> str:
     stands = "has been removed" if limit.ceiling is None else f"is now {dollars(limit.ceiling)}"
     return f"That limit {stands}. Nothing was changed."

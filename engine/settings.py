@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from engine.budget.limits import LimitSettings
+from engine.budget.settings import BudgetsByName
 from engine.capacity import CapacitySettings
 from engine.memory.settings import MemorySettings
 from engine.model.catalog import ModelSettings
@@ -69,6 +70,7 @@ class EngineSettings(Settings):
     models: dict[str, ModelSettings] = {}
     chat: ChatSettings = ChatSettings()
     limits: LimitSettings = LimitSettings()
+    budgets: BudgetsByName = {}
     blueprints: dict[str, Blueprint] = {}
     learning: LearningSettings = LearningSettings()
     memory: MemorySettings = MemorySettings()

@@ -151,9 +151,10 @@ class _JobPresenter:
 
     def _warn(self, event: NearLimit) -> None:
         notice, limit, told = questions.near_limit(event), event.limit, []
-        if limit.scope.startswith("total") or limit.approvers:
+        if limit.scope.startswith("total") or limit.approvers or limit.budget:
             told = self._tell_admins(notice, questions.warning_slot(limit.account, event.ceiling), also=limit.approvers)
-        self._say(event.requester, notice, unless_among=told)
+        if not limit.budget:  # how a budget stands is for its managers to know
+            self._say(event.requester, notice, unless_among=told)
 
     def _ask(self, seq: int, question: Question) -> None:
         zone, slot = self._services.periods.zone, questions.slot(question.id, self._id)
@@ -278,6 +279,7 @@ class _JobPresenter:
     ) -> list[Address]:
         """Sends a message to the private chats of the admins and of the people in `also`, and returns those chats."""
         skipped = {address.chat_key for address in but if address}
+        also = [person for person in also if people.find(self._connection, person).role != "removed"]
         others = [chat for chat in map(people.private_chat, also) if chat.channel in self._config.channel_settings]
         everyone = {chat.chat_key: chat for chat in (*people.admins(self._connection, self._config), *others)}
         admins = [chat for key, chat in everyone.items() if key not in skipped]

@@ -12,7 +12,7 @@ from engine.events import Answered, NearLimit, Overrun
 from engine.files.workspaces import Workspaces
 from engine.money import DOLLAR, cost_in_words, dollars
 from engine.questions import limit_changed as limit_changed
-from engine.questions import limit_name
+from engine.questions import name_of
 from engine.requester import Requester
 from engine.run.state import RunState
 from engine.schema.limit import Limit
@@ -126,7 +126,7 @@ def at_limit(question: Question, zone: tzinfo, *, waits: bool) -> str:
     limit = question.limit
     assert limit
     assert limit.ends_at
-    raiser = "an approver" if limit.approvers else "an admin"
+    raiser = "an admin" if not limit.approvers else "a manager" if limit.budget else "an approver"
     if question.expires_at != limit.ends_at:
         usual = f" of {dollars(limit.ceiling or 0)} before raises" if question.ceiling != limit.ceiling else ""
         way_out = f"One step could cost more than the whole limit{usual}, so only {raiser}'s raise helps."
@@ -137,7 +137,7 @@ def at_limit(question: Question, zone: tzinfo, *, waits: bool) -> str:
     if limit.subject.kind == "schedule":
         way_out += f" Its owner can set a higher cap with the command `schedule cap {limit.subject.id} USD`."
     whose = _for_whom(limit, question.requester)
-    name = f"{limit_name(limit.scope)} limit"
+    name = f"{escape(name_of(limit))} limit"
     heading = f"The {name} is reached" if question.spent >= question.ceiling else f"The next step could pass the {name}"
     return lines(f"⏸ **{heading}{whose}.**", _figures(question), way_out, _write_off_hint(question))
 
@@ -156,7 +156,8 @@ def limit_lifted(question: Question) -> Outgoing:
 
 
 def raise_button(question: Question) -> Button:
-    who = "approvers" if question.limit and question.limit.approvers else "admins"
+    limit = question.limit
+    who = "admins" if not (limit and limit.approvers) else "managers" if limit.budget else "approvers"
     return _button(f"Raise limit +${question.amount / DOLLAR:.2f} ({who})", question, "approve")
 
 
@@ -164,8 +165,8 @@ def near_limit(event: NearLimit) -> Outgoing:
     whose = _for_whom(event.limit, event.requester)
     share = event.spent * 100 // event.ceiling
     figures = cost_in_words(event.spent, event.assumed, event.ceiling)
-    warning = f"⚠ {share}% of the {limit_name(event.limit.scope)} limit{whose} is spent: {figures}."
-    return Outgoing(markdown=lines(warning, _write_off_hint(event)))
+    warning = f"⚠ {share}% of the {escape(name_of(event.limit))} limit{whose} is spent: {figures}."
+    return Outgoing(markdown=lines(warning, _raise_hint(event.limit), _write_off_hint(event)))
 
 
 def overrun(event: Overrun) -> Outgoing:
@@ -214,7 +215,7 @@ def _whose_limit(question: Question) -> str:
     limit = question.limit
     if limit.subject.kind == "user":
         return f"{quoted(question.requester.label, 60)}'s {'daily' if limit.period == 'day' else 'monthly'} limit"
-    return f"the {limit_name(limit.scope)} limit{_for_whom(limit, question.requester)}"
+    return f"the {escape(name_of(limit))} limit{_for_whom(limit, question.requester)}"
 
 
 def _for_whom(limit: Limit, requester: Requester) -> str:
@@ -225,6 +226,13 @@ def _for_whom(limit: Limit, requester: Requester) -> str:
 def _figures(question: Question) -> str:
     spent = cost_in_words(question.spent, question.assumed, question.ceiling)
     return f"Spent {spent}; the next step could cost up to {dollars(question.needed)}."
+
+
+def _raise_hint(limit: Limit) -> str | None:
+    if not limit.budget:
+        return None
+    period = "today" if limit.period == "day" else "this month"
+    return f"To raise it, use the command `budget raise {limit.budget} by USD {period}`, or Budgets in the console."
 
 
 def _write_off_hint(about: Question | NearLimit) -> str | None:

@@ -10,7 +10,7 @@ from engine.budget.usage import Spending
 from engine.events import Delivery, Gathered
 from engine.files.workspaces import Workspaces
 from engine.money import cost_in_words, dollars
-from engine.questions import limit_name
+from engine.questions import name_of
 from engine.run.gather import ANSWER, EARLIER
 from engine.run.listing import Run
 from engine.run.state import NodeState, RunState
@@ -259,7 +259,7 @@ def _doing(run: Run, state: RunState) -> str:
     if state.offline:
         return "Waiting for the model's provider. It goes on by itself."
     if limit := next((question.limit for question in state.open_questions if question.limit), None):
-        return f"Paused at the {limit_name(limit.scope)} limit." if limit.ends_at else "Paused at its cap."
+        return f"Paused at the {name_of(limit)} limit." if limit.ends_at else "Paused at its cap."
     if state.open_questions:
         return "Waiting for an answer to its question."
     if run.direct:

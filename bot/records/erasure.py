@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection, Table, case, delete, exists, func, or_, select, update
 
-from bot.records import audit
+from bot.records import audit, budgets
 from bot.records.people import Person
 from bot.records.personal_data import PersonalData
 from engine.store import tables as t
@@ -13,7 +13,7 @@ from engine.store.retention import REASON_REMOVED
 ERASED = "(erased)"
 DAY = 86_400
 DELETED = (
-    *(t.people, t.personal_keys, t.credentials, t.feedback, t.candidates, t.questions),
+    *(t.people, t.personal_keys, t.credentials, t.feedback, t.candidates, t.questions, t.budget_entries),
     *(t.memories, t.past, t.chats, t.outbox, t.schedules, t.watched_pages, t.facts),
     *(t.grants, t.oauth_records),
 )
@@ -69,6 +69,8 @@ def make_anonymous(connection: Connection, data: PersonalData, known: Person, al
     for call in connection.execute(select(t.calls.c.id, t.calls.c.accounts).where(theirs[t.calls])).all():
         accounts = [renamed(key) for key in call.accounts]
         connection.execute(update(t.calls).filter_by(id=call.id).values(person=alias, accounts=accounts))
+    connection.execute(update(t.calls).filter_by(chat=person).values(chat=alias))
+    budgets.alias_manager(connection, person, alias)
     change(t.accounts, key=func.replace(t.accounts.c.key, person, alias))
     _blank_audit_subjects(connection, data, known)
     change(t.audit, detail="", **aliased(t.audit, "person", "place", "subject"))

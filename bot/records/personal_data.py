@@ -16,7 +16,7 @@ from engine.store import tables as t
 from engine.values import Refusal
 
 # These tables name nobody, or only for the seconds that a call waits.
-IMPERSONAL = (t.waiters, t.blueprints, t.revisions, t.skill_files, t.model_outcomes)
+IMPERSONAL = (t.waiters, t.blueprints, t.revisions, t.skill_files, t.model_outcomes, t.budgets)
 # A row of these tables tells of several people's runs. `learning_data` picks out one person's.
 MIXED = (t.skill_reports,)
 
@@ -61,6 +61,7 @@ class PersonalData:
             t.calls: t.calls.c.person == person,
             t.accounts: _ends(t.accounts.c.key, f":{person}"),
             t.people: t.people.c.person == person,
+            t.budget_entries: t.budget_entries.c.entry == person,
             t.personal_keys: t.personal_keys.c.person == person,
             t.grants: t.grants.c.owner == person,
             t.oauth_records: t.oauth_records.c.owner == person,

@@ -122,6 +122,7 @@ class JobBudget:
             since=self.clock(),
             seconds=seconds + DEADLINE_MARGIN_SECONDS,
             own_key=own_key,
+            chat=self.requester.place,
         )
         try:
             limits = await self._hold(call)

@@ -68,6 +68,7 @@ class Call:
     since: float  # when it first asked, which sets its place among the calls that wait
     seconds: float  # the longest that it can stay open
     own_key: bool = False  # whether the person's own key pays for it
+    chat: str = ""  # where the work was asked for
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,8 @@ def reserve(
         _MOVE.run(connection, keys=keys, hold=call.reserved, spend=0, opened=1)
         copied = ("id", "job_id", "run_id", "person", "stage", "node", "model", "own_key")
         described = {name: getattr(call, name) for name in copied} | {"of_run": call.run_id}
+        budgets = " ".join(sorted({name for limit in limits if (name := limit.budget)}))
+        described |= {"chat": call.chat or None, "budgets": budgets or None}
         money = {"state": "open", "reserved": call.reserved, "cost": call.reserved, "accounts": list(keys)}
         _INSERT_CALL.run(connection, **described, **money, day=day, started_at=now, deadline=now + call.seconds)
     return verdict

@@ -1,13 +1,14 @@
-"""Which daily and monthly limits apply to a call: those of the settings, and those of each source."""
+"""Which daily and monthly limits apply to a call: those of the settings, of the budgets and of each source."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, tzinfo
 from typing import Protocol, Self
 
 from pydantic import Field
 from sqlalchemy import Connection
 
+from engine.budget.named import Budgets
 from engine.money import Usd, micro
 from engine.schema.limit import Allowance, Limit, Spender, Subject, Today
 from engine.store.stored_caps import stored_caps
@@ -47,6 +48,7 @@ class Periods:
     settings: LimitSettings
     zone: tzinfo
     sources: Sequence[LimitSource] = (stored_caps,)
+    budgets: Budgets = field(default_factory=lambda: Budgets({}))
 
     def with_sources(self, *more: LimitSource) -> Self:
         return replace(self, sources=(*self.sources, *more))
@@ -62,7 +64,7 @@ class Periods:
         """A source's limit replaces an earlier one with the same subject and period. All others apply together."""
         today = Today(self.today(now), self.zone)
         found = {limit.account: limit for limit in self._configured(spender, today)}
-        for source in self.sources:
+        for source in (self.budgets, *self.sources):
             found.update((limit.account, limit) for limit in source(connection, spender, today))
         return list(found.values())
 

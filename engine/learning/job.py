@@ -17,7 +17,7 @@ from engine.budget.job_budget import JobBudget, Purpose
 from engine.events import Event, Prompted
 from engine.money import micro
 from engine.prompts import instructions
-from engine.questions import limit_name, no_room
+from engine.questions import name_of, no_room
 from engine.requester import Requester
 from engine.schema.blueprint import Policy, Stage
 from engine.schema.limit import Limit
@@ -105,7 +105,7 @@ class LearningJob:
             case Blocked(reached) if reached.limit.scope == "learning":
                 raise CapReached(f"It reached cap_usd under [learning]: {await self._no_room(reached)}.")
             case Blocked(reached):
-                name = limit_name(reached.limit.scope).replace("learning_monthly", "monthly learning")
+                name = name_of(reached.limit).replace("learning_monthly", "monthly learning")
                 raise Halted(f"The {name} limit is reached: {await self._no_room(reached)}.")
             case Offline(reason):
                 raise Halted(reason)

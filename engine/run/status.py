@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from engine.events import Question
 from engine.files.workspaces import Workspaces
 from engine.money import DOLLAR, cost_in_words, dollars
-from engine.questions import limit_name
+from engine.questions import name_of
 from engine.run.listing import ENDED, Run
 from engine.run.state import RunState
 from engine.schema.messages import ToolCall
@@ -91,7 +91,7 @@ def _open_question(question: Question) -> OpenQuestion:
 def _wording(question: Question) -> str:
     if question.limit:
         spent = cost_in_words(question.spent, question.assumed, question.ceiling)
-        what = f"the {limit_name(question.limit.scope)} limit" if question.kind == "limit" else "the cap"
+        what = f"the {name_of(question.limit)} limit" if question.kind == "limit" else "the cap"
         request = f"Raise {what} by {dollars(question.amount)}?" if question.amount else "Go on?"
         need = f" Finishing takes about {dollars(question.shortfall)} more." if question.shortfall else ""
         return f"Spent {spent}, and the next step could cost up to {dollars(question.needed)}.{need} {request}"

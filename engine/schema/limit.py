@@ -7,7 +7,7 @@ from typing import Literal, Self, cast
 
 from engine.values import Value
 
-SubjectKind = Literal["run", "turn", "learning", "user", "total", "schedule", "team"]
+SubjectKind = Literal["run", "turn", "learning", "user", "total", "schedule", "team", "budget"]
 Period = Literal["day", "month"]
 
 # The stored form of a subject's kind and a period. A scope without a period is the cap of one job.
@@ -23,6 +23,8 @@ Scope = Literal[
     "learning_monthly",
     "team_daily",
     "team_monthly",
+    "budget_daily",
+    "budget_monthly",
 ]
 _SUFFIXES: dict[Period, str] = {"day": "daily", "month": "monthly"}
 _PERIODS = {suffix: period for period, suffix in _SUFFIXES.items()}
@@ -33,7 +35,7 @@ class Subject:
     """Whose spending a limit counts."""
 
     kind: SubjectKind
-    id: str = ""  # which person, schedule, team or job; empty where there is only one, as with "total"
+    id: str = ""  # which person, schedule, budget or job; empty where there is only one, as with "total"
 
     def scope(self, period: Period) -> Scope:
         return cast("Scope", f"{self.kind}_{_SUFFIXES[period]}")
@@ -60,6 +62,11 @@ class Limit(Value):
         kind = cast("SubjectKind", self.scope.partition("_")[0])
         return Subject(kind, rest.partition(":")[2] if self.period else rest)
 
+    @property
+    def budget(self) -> str | None:
+        """The name of the budget that this is a limit of, if it is one."""
+        return self.subject.id if self.scope.startswith("budget_") else None
+
     def is_same_as(self, other: Self) -> bool:
         """Whether both have the same subject and period, whatever their dates and ceilings."""
         return (self.subject, self.period) == (other.subject, other.period)
@@ -80,6 +87,7 @@ class Spender:
     allowance: Allowance | None = None
     place: str = ""  # the chat that the work was asked for in
     job_id: str = ""  # empty when limits are only being shown
+    blueprint: str = ""  # only for showing the limits of a run that has not begun
 
 
 @dataclass(frozen=True)

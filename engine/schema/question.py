@@ -107,7 +107,8 @@ class LimitQuestion(MoneyQuestion):
 
     def require_may_answer(self, by: Requester) -> None:
         if self.limit.approvers and not self.may_answer(by):
-            raise NeedsAdmin("Only an admin or one of this limit's approvers can approve this.")
+            others = "budget's managers" if self.limit.budget else "limit's approvers"
+            raise NeedsAdmin(f"Only an admin or one of this {others} can approve this.")
         super().require_may_answer(by)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from engine.blueprints import library
 from engine.budget.limits import LimitSource, Periods
+from engine.budget.named import Budgets
 from engine.memory.gateway import MemoryGateway
 from engine.model.catalog import Catalog
 from engine.schema.blueprint import Blueprint, Stage
@@ -36,7 +37,8 @@ class SnapshotBuilder:
         gateway = MemoryGateway(settings.memory.gateway, self.mask) if settings.memory.uses_gateway else None
         if gateway:
             self.closing.push_async_callback(gateway.close)
-        periods = Periods(settings.limits, settings.zone).with_sources(*self.limit_sources)
+        budgets = Budgets(settings.budgets)
+        periods = Periods(settings.limits, settings.zone, budgets=budgets).with_sources(*self.limit_sources)
         return Snapshot(settings, catalog, toolbox, periods, gateway)
 
 

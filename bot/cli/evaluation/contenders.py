@@ -173,8 +173,8 @@ def _out_of_money(question: Question, cap_lowered: bool) -> Ending:
 def _halted_by(limit: Limit) -> Ending:
     if not limit.ends_at:
         return Ending("halted", OUT_OF_MONEY)
-    name = questions.limit_name(limit.scope)
-    return Ending("halted", f"The {name} limit leaves no room. Raise {limit.scope}_usd under [limits].")
+    advice = "Raise it under Budgets in the console" if limit.budget else f"Raise {limit.scope}_usd under [limits]"
+    return Ending("halted", f"The {questions.name_of(limit)} limit leaves no room. {advice}.")
 
 
 def _stop_if_live(run_id: str, connection: Connection) -> None:

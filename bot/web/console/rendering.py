@@ -15,7 +15,7 @@ from bot.web.console.marking import marked
 from channels.markdown import to_web_html
 from engine.budget.usage import about_assumed, own_key_in_words
 from engine.money import cost_in_parts, cost_in_words, dollars
-from engine.questions import limit_name
+from engine.questions import name_of
 from engine.services import Services
 from engine.values import shortened
 
@@ -55,7 +55,7 @@ class Renderer:
             "much_is_assumed": much_is_assumed,
             "duration": duration,
             "counted": counted,
-            "limit_name": limit_name,
+            "limit_name": name_of,
             "shortened": lambda text, length: shortened(mask(text), length),
             "beginning": lambda text, length: _beginning(mask(text), length),
             "markdown": lambda text: Markup(html(mask(text))),

@@ -15,6 +15,7 @@ from engine.store.tables.know_how import (
 )
 from engine.store.tables.ledger import accounts, calls, model_outcomes, waiters
 from engine.store.tables.messaging import chats, inbox, outbox, schedules, watched_pages
+from engine.store.tables.named_budgets import budget_entries, budgets
 from engine.store.tables.oauth import grants, oauth_records
 from engine.store.tables.work import events, feedback, jobs, questions, runs
 
@@ -22,6 +23,8 @@ __all__ = [
     "accounts",
     "audit",
     "blueprints",
+    "budget_entries",
+    "budgets",
     "calls",
     "candidates",
     "chats",

@@ -39,11 +39,13 @@ calls = Table(
     Column("own_key", Boolean, nullable=False, default=False, server_default=false()),  # the person's own key paid
     Column("blueprint", Text),  # in a run: its blueprint's id, or the name if the run has no id for it
     Column("failure", Text),  # the provider's masked reason, if the call failed
+    Column("chat", Text),  # where the work was asked for: a chat, or a place such as the console
+    Column("budgets", Text),  # the names of the budgets that it counts in, sorted, with spaces between them
     Index("ix_calls_job", "job_id", "state"),
     # It holds every column that the Spending page adds up, so that the page reads no row of the table.
     Index(
         "ix_calls_spending",
-        *("day", "person", "blueprint", "model", "stage", "own_key", "state"),
+        *("day", "person", "blueprint", "model", "stage", "chat", "budgets", "own_key", "state"),
         *("cost", "reserved", "input_tokens", "output_tokens", "cached_tokens"),
     ),
     Index("ix_calls_assumed", "state", "day", sqlite_where=text("state = 'at_most'")),
