@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 from channels.commands import Commands
 from channels.errors import MessageGone, Undeliverable
+from channels.interview import Interview, Question, required_questions
 from channels.messages import Address, Attachment, Cue, Incoming, Outgoing, Quoted, Transcript
 
 if TYPE_CHECKING:
     from aiohttp import web
 
-__all__ = ["Bookmarks", "Capabilities", "Channel", "Commands", "Loop", "Rate", "Receive"]
+__all__ = ["Bookmarks", "Capabilities", "Channel", "Commands", "Interview", "Loop", "Question", "Rate", "Receive"]
 
 # Stores messages, and returns once they are on disk. A channel acknowledges them to its platform only after that.
 Receive = Callable[[Sequence[Incoming]], Awaitable[None]]
@@ -32,6 +33,7 @@ class Capabilities:
     buttons: bool = True  # it shows buttons, and reports presses
     threads: bool = False  # a message's id can be used as `Address.thread`, to reply under that message
     history: bool = False  # after downtime, it reads the messages that it missed from the platform's history
+    pairing: bool = True  # a stranger may be sent a pairing code. Without it, a stranger is never answered
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Bookmarks(Protocol):
 class Channel(ABC):
     name: ClassVar[str]  # also the name of its entry point, and of its section in the config
     Settings: ClassVar[type[Any]]  # the pydantic model of that section
-    capabilities: ClassVar[Capabilities] = Capabilities()
+    capabilities: Capabilities = Capabilities()  # see `capabilities_for` if they depend on the settings
     command_prefix: ClassVar[str] = "/"  # what people type before a command's name
     caption_prefix: ClassVar[str | None] = None  # what they type in a file's caption, if that differs
     threads_under_messages: ClassVar[bool] = False  # another way to declare or read `capabilities.threads`
@@ -85,6 +87,20 @@ class Channel(ABC):
     def create(cls, settings: Any, *, public_url: str | None) -> Self:
         """Makes the channel from its section of the config. `public_url` is where its `routes` can be reached."""
         return cls(settings)  # type: ignore[call-arg]
+
+    @classmethod
+    def capabilities_for(cls, settings: Any) -> Capabilities:
+        """Returns what the channel can do with these settings. If you override it, set `self.capabilities` to match."""
+        return cls.capabilities
+
+    @classmethod
+    def set_up(cls, interview: Interview) -> None:
+        """Asks for this channel's section in `purser init`. By default it asks for each key that is required."""
+        interview.ask(*required_questions(cls.name, cls.Settings))
+
+    async def how_to_redeem(self, code: str) -> str:
+        """Says how a person uses the code that makes them an admin. It is called without `start`, and may not raise."""
+        return f"send {self.command_prefix}start {code}"
 
     def use_bookmarks(self, bookmarks: Bookmarks) -> None:  # noqa: B027
         """Is called before `start`, with the storage for this channel's cursors."""

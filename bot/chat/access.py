@@ -49,7 +49,7 @@ async def admit(gateway: GatewayContext, incoming: Incoming) -> Request | Effect
     if isinstance(content, Press):
         return lambda _: "You are not on this bot's allow list."
     asks = incoming.attention is Attention.DIRECT and not (isinstance(content, HomeOpened) or incoming.is_edit)
-    pairs = gateway.config.intake.pairing and asks
+    pairs = gateway.config.intake.pairing and channel.capabilities.pairing and asks
     return (lambda connection: request_pairing(gateway.within(connection), sender)) if pairs else _nothing
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import structlog
 from aiohttp import web
 
-from channels.base import Bookmarks, Capabilities, Channel, Commands, Rate, Receive
+from channels.base import Bookmarks, Capabilities, Channel, Commands, Interview, Rate, Receive
 from channels.errors import ChannelError
 from channels.messages import Address, Attachment, Cue, Incoming, Outgoing, Quoted, Transcript
 from channels.slack import files, rendering
@@ -16,6 +16,7 @@ from channels.slack.catching_up import CatchUp
 from channels.slack.cues import Cues
 from channels.slack.history import History
 from channels.slack.intake import Parents, quote_of, readable
+from channels.slack.interview import set_up
 from channels.slack.link import Link
 from channels.slack.manifest import COMMAND, EVENTS_PATH, missing_scopes
 from channels.slack.markup import nameless_in
@@ -52,6 +53,10 @@ class SlackChannel(Channel):
         self._link: Link | None = None
         self._bookmarks: Bookmarks | None = None
         self._catch_up: CatchUp | None = None
+
+    @classmethod
+    def set_up(cls, interview: Interview) -> None:
+        set_up(interview)
 
     def use_bookmarks(self, bookmarks: Bookmarks) -> None:
         self._bookmarks = bookmarks

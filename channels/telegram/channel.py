@@ -10,7 +10,7 @@ from aiogram.methods import AnswerCallbackQuery, GetMe, SendChatAction, SetMyCom
 from aiogram.types import BotCommand
 from aiohttp import web
 
-from channels.base import Channel, Commands, Rate, Receive
+from channels.base import Channel, Commands, Interview, Question, Rate, Receive
 from channels.errors import ChannelError, Misconfigured, RateLimited, Unavailable
 from channels.fitting import shortened
 from channels.messages import Address, Attachment, Cue, Incoming, Outgoing, Toast, Typing
@@ -57,6 +57,21 @@ class TelegramChannel(Channel):
     @classmethod
     def create(cls, settings: TelegramSettings, *, public_url: str | None) -> Self:
         return cls(settings, public_url)
+
+    @classmethod
+    def set_up(cls, interview: Interview) -> None:
+        interview.tell(
+            "  1. Open https://t.me/BotFather and send /newbot.\n"
+            "  2. Choose a name and a username. BotFather answers with a token."
+        )
+        interview.ask(Question("token", "Bot token", secret=True, variable="TELEGRAM_BOT_TOKEN"))
+
+    async def how_to_redeem(self, code: str) -> str:
+        try:
+            await self.check()
+        except ChannelError as error:
+            return f"send /start {code} to the bot. There is no link, since its name is not known: {error}"
+        return f"open https://t.me/{self.username}?start={code}"
 
     def routes(self) -> list[web.RouteDef]:
         return [web.post(WEBHOOK_PATH, self._source.handle)] if isinstance(self._source, Webhook) else []

@@ -150,9 +150,7 @@ def _about_page(link: str, objective: str) -> str:
 
 def require_chat(by: Requester) -> None:
     if people.private_chat(by.person).channel == "terminal" or not by.reply_to:
-        raise Refusal(
-            "A schedule reports to the chat where it was made, so make it in Telegram or Slack.", code="needs_chat"
-        )
+        raise Refusal("A schedule reports to the chat where it was made, so make it in a chat.", code="needs_chat")
 
 
 def require_room(context: Context, new: Schedule) -> None:

@@ -3,6 +3,7 @@
 import getpass
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -45,18 +46,33 @@ def yes(question: str, *, default: bool) -> bool:
 
 def choice(question: str, options: Mapping[str, str], default: str) -> str:
     """Asks for one of `options`, which maps each name to a note. People answer with a number or a name's start."""
-    names = {str(number): name for number, name in enumerate(options, 1)}
+    _show(question, options)
+    return parsed("Your choice", partial(_chosen, options), default)
+
+
+def choices(question: str, options: Mapping[str, str], default: str) -> list[str]:
+    """Like `choice`, for one or several of the options, with commas between them."""
+
+    def parse(answer: str) -> list[str]:
+        return [_chosen(options, part.strip()) for part in answer.strip(", ").split(",")]
+
+    _show(question, options)
+    return parsed("Your choice, or several with commas", parse, default)
+
+
+def _show(question: str, options: Mapping[str, str]) -> None:
     print(f"\n{question}")
-    for number, name in names.items():
-        print(f"  {number}. {name}{f' ({options[name]})' if options[name] else ''}")
+    for number, (name, note) in enumerate(options.items(), 1):
+        print(f"  {number}. {name}{f' ({note})' if note else ''}")
 
-    def parse(answer: str) -> str:
-        found = [name for number, name in names.items() if answer == number or name.lower().startswith(answer.lower())]
-        if len(found) != 1:
-            raise ValueError(f"Answer with a number from 1 to {len(names)}.")
-        return found[0]
 
-    return parsed("Your choice", parse, default)
+def _chosen(options: Mapping[str, str], answer: str) -> str:
+    answer = answer.lower()
+    exact = [name for number, name in enumerate(options, 1) if answer in (str(number), name.lower())]
+    found = exact or [name for name in options if name.lower().startswith(answer)]
+    if len(found) != 1:
+        raise ValueError(f"Answer with a number from 1 to {len(options)}.")
+    return found[0]
 
 
 def usd(question: str, default: str | None = None) -> float:

@@ -1,96 +1,96 @@
-"""The part of `purser init` that connects Telegram and Slack."""
+"""The part of `purser init` that connects chats. Each channel brings its own questions."""
 
 import asyncio
-import json
 import os
 import sys
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Mapping
+from importlib.metadata import entry_points
 from typing import Any
 
 from bot.chat.commands import catalog
 from bot.cli.setup import asking
 from bot.cli.setup.trials import Inconclusive, try_channel
 from bot.config import file
+from bot.config.channel_plugins import BUILT_IN, ENTRY_POINT, channel_class
 from bot.config.errors import validated
-from channels.base import Channel
-from channels.slack.manifest import manifest
-from channels.slack.settings import SlackSettings
-from channels.telegram.settings import TelegramSettings
+from channels.base import Channel, Commands, Question
 from engine.values import Refusal
 
-Keys = dict[str, str]  # as they will be written, with any "${NAME}" not filled in
+Keys = dict[str, Any]  # as they will be written, with any "${NAME}" not filled in
+
+
+def installed() -> list[str]:
+    """Names the channels that a config can turn on, Purser's own first. It imports none of them."""
+    plugins = sorted({entry.name for entry in entry_points(group=ENTRY_POINT)} - set(BUILT_IN))
+    return [name for name in (*BUILT_IN, *plugins) if name != "terminal"]
+
+
+def section(channel: type[Channel], api_base: str | None, public_url: str | None) -> Keys:
+    """Asks a channel's questions, and returns its section of the config."""
+    interview = _Interview(channel, {"api_base": api_base} if api_base else {}, public_url)
+    print(f"\n{channel.name.title()}")
+    channel.set_up(interview)
+    return interview.section
 
 
 def telegram(api_base: str | None) -> Keys:
-    print(
-        "\nTelegram\n"
-        "  1. Open https://t.me/BotFather and send /newbot.\n"
-        "  2. Choose a name and a username. BotFather answers with a token."
-    )
-    return _with_secret(_given(api_base), "token", "TELEGRAM_BOT_TOKEN", "Bot token", _telegram_channel)
+    return section(channel_class("telegram"), api_base, None)
 
 
-def slack(api_base: str | None, public_url: str | None) -> dict[str, Any]:
-    keys = _slack_tokens(api_base, public_url)
-    # Piped answers were written ahead, and one that was meant for another question must not let anyone in.
-    if not sys.stdin.isatty():
-        return keys
-    print("\nPeople can be let in one by one, each with a pairing code, or all at once.")
-    everyone = asking.yes("Let in every full member of the workspace (no guests)?", default=False)
-    return {**keys, "allow_workspace": True} if everyone else keys
+def slack(api_base: str | None, public_url: str | None) -> Keys:
+    return section(channel_class("slack"), api_base, public_url)
 
 
-def _slack_tokens(api_base: str | None, public_url: str | None) -> Keys:
-    print(
-        "\nSlack\n"
-        "  1. At https://api.slack.com/apps, choose Create New App, then From a manifest, and paste this as JSON:\n\n"
-        f"{json.dumps(manifest(public_url, catalog.menu()))}\n\n"
-        "  2. Under OAuth & Permissions, install the app and copy its Bot User OAuth Token (xoxb-…)."
-    )
-    # SlackSettings requires an app token or a signing secret, though testing the bot token uses neither.
-    alone = partial(_slack_channel, signing_secret="not asked for yet")
-    keys = _with_secret(_given(api_base), "bot_token", "SLACK_BOT_TOKEN", "Bot token", alone, unsaid=", by HTTP")
-    if public_url:
-        print(
-            "  3. Under Basic Information, copy the Signing Secret. Only a request from Slack can test it:\n"
-            "     once Purser is serving, verify the URL under Event Subscriptions."
+class _Interview:
+    """The `Interview` of `channels.base`, on a terminal or a pipe."""
+
+    def __init__(self, channel: type[Channel], given: Keys, public_url: str | None) -> None:
+        self.section, self.public_url = given, public_url
+        self.commands: Commands = catalog.menu()
+        self.interactive = sys.stdin.isatty()
+        self._channel = channel
+
+    def tell(self, text: str) -> None:
+        print(text)
+
+    def yes(self, question: str, *, default: bool) -> bool:
+        return asking.yes(question, default=default)
+
+    def ask(self, *questions: Question, assuming: Mapping[str, Any] | None = None) -> None:
+        answers: Keys | None = None
+        while True:
+            answers = {question.key: _answer(question, answers) for question in questions}
+            given = {key: value for key, value in answers.items() if value is not None}
+            try:
+                who = asyncio.run(try_channel(self._built({**(assuming or {}), **self.section, **given})))
+                # What `check` says of a half-made section may not hold for the whole.
+                print("  Accepted." if assuming else f"  Connected as {who}.")
+                break
+            except Refusal as refusal:
+                print(f"  {refusal}")
+                if isinstance(refusal, Inconclusive) and asking.yes("Keep it untested?", default=False):
+                    break
+                if not questions:
+                    raise Refusal("No answer can change that. Nothing was changed.") from None
+        self.section.update(given)
+
+    def _built(self, keys: Keys) -> Channel:
+        name = self._channel.name
+        settings = validated(
+            self._channel.Settings, file.expanded(keys), name if name in BUILT_IN else f"channels.{name}"
         )
-        return _with_secret(keys, "signing_secret", "SLACK_SIGNING_SECRET", "Signing Secret", _slack_channel)
-    print("  3. Under Basic Information, generate an app-level token (xapp-…) with the scope connections:write.")
-    return _with_secret(keys, "app_token", "SLACK_APP_TOKEN", "App-level token", _slack_channel)
+        return self._channel.create(settings, public_url=self.public_url)
 
 
-def _with_secret(
-    keys: Keys, key: str, variable: str, label: str, build: Callable[[Keys], Channel], unsaid: str = ""
-) -> Keys:
-    """Asks for a secret until the platform accepts it. A secret from the environment is written as `${NAME}`."""
+def _answer(question: Question, refused: Keys | None) -> Any:
+    """Returns one key's value, or None to leave it out. After a refusal, the earlier answers are the defaults."""
+    variable = question.variable
+    in_environment = refused is None and variable and os.environ.get(variable, "").strip()
     # A token in the environment may belong to another program's bot, whose messages Purser would take.
-    found = os.environ.get(variable, "").strip() and asking.yes(f"{variable} is set. Use it?", default=True)
-    while True:
-        secret = f"${{{variable}}}" if found else asking.text(f"{label} (hidden)", hidden=True)
-        tried, found = {**keys, key: secret}, False
-        try:
-            print(f"  Connected as {asyncio.run(try_channel(build(file.expanded(tried)))).removesuffix(unsaid)}.")
-            return tried
-        except Refusal as refusal:
-            print(f"  {refusal}")
-            if isinstance(refusal, Inconclusive) and asking.yes("Keep it untested?", default=False):
-                return tried
-
-
-def _given(api_base: str | None) -> Keys:
-    return {"api_base": api_base} if api_base else {}
-
-
-def _telegram_channel(keys: Keys) -> Channel:
-    settings = validated(TelegramSettings, keys, "telegram")
-    from channels.telegram.channel import TelegramChannel
-
-    return TelegramChannel(settings)
-
-
-def _slack_channel(keys: Keys, **more: str) -> Channel:
-    from channels.slack.channel import SlackChannel
-
-    return SlackChannel(validated(SlackSettings, keys | more, "slack"))
+    if in_environment and asking.yes(f"{variable} is set. Use it?", default=True):
+        return f"${{{variable}}}"
+    if question.secret:
+        return asking.text(f"{question.label} (hidden)", question.default, hidden=True) or None
+    earlier = (refused or {}).get(question.key)
+    default = str(earlier) if type(earlier) in (str, int) else question.default
+    return asking.parsed(question.label, lambda text: question.parse(text) if text else None, default)

@@ -14,6 +14,7 @@ from bot.cli.setup.trials import try_channel
 from bot.config.schema import Config
 from bot.gateway import app, platforms
 from bot.records import outbox, people
+from engine.values import Refusal
 from engine.zones import ignores_summer_time
 
 MOST_UNDELIVERED = 20
@@ -35,19 +36,30 @@ def zone(config: Config) -> Iterator[Finding]:
 
 
 async def channels(config: Config) -> AsyncIterator[Finding]:
-    if not platforms.receiving(config):
+    if not _has_a_chat(config):
         yield Finding("warn", "chats", f"Only the terminal, the console and the API work. {NO_CHAT}")
     for name in config.channel_settings:
-        channel = platforms.build(config, name)
+        try:
+            channel = platforms.build(config, name)
+        except Refusal as refusal:  # its library is missing, say; the other checks still count
+            yield Finding("FAIL", name, str(refusal).removeprefix(f"{name}: "))
+            continue
         yield await outcome(name, try_channel(channel))
         for warning in channel.warnings():
             yield Finding("warn", name, warning)
 
 
+def _has_a_chat(config: Config) -> bool:
+    try:
+        return bool(platforms.receiving(config))
+    except Refusal:  # a channel can't be loaded, which `channels` reports
+        return True
+
+
 async def serving(config: Config) -> AsyncIterator[Finding]:
     """Asks the running gateway, if there is one, whether messages reach it."""
     if not app.is_serving(config.data_dir):
-        if platforms.receiving(config):
+        if _has_a_chat(config):
             yield Finding("ok", "gateway", "Not running. `purser serve` starts it.")
         return
     host, port = config.web.host_and_port
@@ -73,7 +85,7 @@ async def serving(config: Config) -> AsyncIterator[Finding]:
 
 def stored(config: Config, connection: Connection, *, resend: bool) -> list[Finding]:
     found = [Finding("ok", "data", f"{config.data_dir}{', and Postgres' if config.database_url else ''}")]
-    if platforms.receiving(config) and not people.admins(connection, config):
+    if _has_a_chat(config) and not people.admins(connection, config):
         found.append(Finding("warn", "admins", "Nobody is an admin. `purser users link` makes a one-time link."))
     if resend:
         queued = outbox.retry_failed(connection)

@@ -11,13 +11,17 @@ import tomlkit
 
 from bot.cli.setup import asking, chat_questions, model_questions
 from bot.config import file
+from bot.config.channel_plugins import BUILT_IN, channel_class
 from bot.config.errors import validated
+from channels.base import Channel
 from engine.budget.limits import Periods
 from engine.settings import EngineSettings
 from engine.values import Refusal
 from engine.zones import zone_name
 
-PLACES = {"Telegram": "", "Slack": "", "Both": "", "Only in this terminal": "you can add a chat later"}
+# Piped answers rely on these numbers, so every other channel is listed after them.
+PLACES = {"Telegram": "", "Slack": "", "Both": "the two above", "Only in this terminal": "you can add a chat later"}
+_CHANNELS_AT = dict(zip(PLACES, (["telegram"], ["slack"], ["telegram", "slack"], []), strict=True))
 MONTHLY_USD = "50"
 HEADING = "# Written by `purser init`. config.example.toml explains every key; `purser doctor` tests this file.\n\n"
 
@@ -44,11 +48,10 @@ def write_config(path: Path, given: Given) -> None:
     data_dir, database_url = file.data_dir(path, top), file.database_url(top)
 
     sections: dict[str, Any] = {"web": {"public_url": given.public_url}} if given.public_url else {}
-    place = asking.choice("Where will you talk to Purser?", PLACES, "Telegram")
-    if place in ("Telegram", "Both"):
-        sections["telegram"] = chat_questions.telegram(given.telegram_api_base)
-    if place in ("Slack", "Both"):
-        sections["slack"] = chat_questions.slack(given.slack_api_base, given.public_url)
+    api_bases = {"telegram": given.telegram_api_base, "slack": given.slack_api_base}
+    for channel in _chosen_channels():
+        table = sections if channel.name in BUILT_IN else sections.setdefault("channels", {})
+        table[channel.name] = chat_questions.section(channel, api_bases.get(channel.name), given.public_url)
 
     # These come before the model, whose trial call counts against them.
     print("\nPurser never spends more in a month than its budget, unless an admin raises it.")
@@ -63,6 +66,18 @@ def write_config(path: Path, given: Given) -> None:
     print(f"\nWrote {path}. Purser keeps its data in {data_dir}.")
     if variables := dict.fromkeys(re.findall(r"\$\{(\w+)\}", text)):
         print(f"Wherever Purser runs, its environment needs {', '.join(variables)}.")
+
+
+def _chosen_channels() -> list[type[Channel]]:
+    """Asks where Purser will be used, until each channel in the answer can be loaded."""
+    others = {name.title(): [name] for name in chat_questions.installed() if name.title() not in PLACES}
+    channels_at = _CHANNELS_AT | others
+    while True:
+        places = asking.choices("Where will you talk to Purser?", PLACES | dict.fromkeys(others, ""), "Telegram")
+        try:
+            return [channel_class(name) for name in dict.fromkeys(name for at in places for name in channels_at[at])]
+        except Refusal as refusal:
+            print(f"  {refusal}")
 
 
 def _former_storage(path: Path) -> dict[str, Any]:

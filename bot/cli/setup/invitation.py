@@ -4,14 +4,13 @@ from bot.actions.context import Context
 from bot.actions.people import make_admin_code
 from bot.actions.standalone import Standalone
 from bot.cli.common import operator
-from bot.cli.setup.trials import try_channel
 from bot.config.schema import Config
 from bot.gateway import platforms
 from bot.records import people
 from engine.store.opening import open_store
 from engine.values import Refusal
 
-NO_CHAT = "No chat is set up. Run `purser init`, or add [telegram] or [slack] to the config."
+NO_CHAT = "No chat is set up. Run `purser init`, or add a channel's section, such as [telegram], to the config."
 
 
 def chat_channels(config: Config) -> list[str]:
@@ -29,15 +28,13 @@ async def invite_admin(config: Config) -> str:
     ways = [f"  {name.title()}: {await _how_to_send(config, name, code)}" for name in chat_channels(config)]
     hours = people.ADMIN_CODE_SECONDS // 3600
     heading = f"Whoever does this first becomes an admin. It works once, within {hours} hours, while Purser is serving:"
-    more = ["For the other platform, `purser users link` makes a new one."] if len(ways) > 1 else []
+    more = ["For another platform, `purser users link` makes a new one."] if len(ways) > 1 else []
     return "\n".join([heading, *ways, *more])
 
 
 async def _how_to_send(config: Config, name: str, code: str) -> str:
     channel = platforms.build(config, name)
-    if name == "telegram":
-        try:
-            return f"open https://t.me/{(await try_channel(channel)).removeprefix('@')}?start={code}"
-        except Refusal as refusal:
-            return f"send /start {code} to the bot. There is no link, since its name is not known: {refusal}"
-    return f"send {channel.command_prefix}start {code}"
+    try:
+        return await channel.how_to_redeem(code)
+    finally:
+        await channel.stop()

@@ -203,7 +203,7 @@ async def test_a_tool_call_that_is_made_again_proposes_once(purser, calendar, ad
 async def test_a_terminal_is_sent_to_a_chat(purser, ada):
     await purser.start()
     requester = Requester(person="terminal:me", admin=True, reply_to='{"channel": "terminal", "chat": "1"}')
-    with pytest.raises(Refusal, match="Telegram or Slack"):
+    with pytest.raises(Refusal, match="make it in a chat"):
         await purser.gateway.context.do(proposals.propose_from_text, requester, "id", "@daily sum up", None)
 
 

@@ -87,7 +87,7 @@ async def test_each_wrong_answer_is_explained_and_asked_again(cli, purser, provi
     done = await cli(
         *("init", "--telegram-api-base", telegram.url, "--slack-api-base", f"{slack.url}/api"),
         typed=[
-            *("9", "3"),
+            *("99", "3"),
             *("no-token", "7000:revoked", telegram.token),
             *(slack.app_token, "xoxb-revoked", slack.bot_token, "xapp-revoked", slack.app_token),
             *("plenty", "20", "Europe/Berln", "UTC"),
@@ -99,7 +99,7 @@ async def test_each_wrong_answer_is_explained_and_asked_again(cli, purser, provi
 
     assert done.status == 0, done.text
     complaints = [
-        *("from 1 to 4", "not a bot token", "refused the bot token", "belongs in app_token"),
+        *("a number from 1 to", "not a bot token", "refused the bot token", "belongs in app_token"),
         *("refused slack.bot_token", "refused slack.app_token", "amount in dollars", "such as Europe/Berlin"),
         *("refused the API key", "Answer y or n", "It answers."),
     ]
