@@ -14,10 +14,10 @@ from functools import partial
 import structlog
 
 from channels.base import Bookmarks, Receive
+from channels.cursor import Cursor
 from channels.errors import ChannelError, RateLimited
 from channels.messages import Incoming
 from channels.slack.api import Api, MissingScope, Refused
-from channels.slack.cursor import Cursor
 from channels.slack.history import History, Place
 from channels.slack.people import People
 from channels.slack.places import MessageId, Origin, is_direct

@@ -6,12 +6,12 @@ import structlog
 from aiohttp import web
 
 from channels.base import Bookmarks, Capabilities, Channel, Commands, Interview, Rate, Receive
+from channels.cache import Cache
 from channels.errors import ChannelError
 from channels.messages import Address, Attachment, Cue, Incoming, Outgoing, Quoted, Transcript
 from channels.slack import files, rendering
 from channels.slack.api import Api, Refused
 from channels.slack.app import build_app, serve_http
-from channels.slack.cache import Cache
 from channels.slack.catching_up import CatchUp
 from channels.slack.cues import Cues
 from channels.slack.history import History

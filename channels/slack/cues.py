@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import assert_never
 
+from channels.cache import Cache
 from channels.errors import ChannelError
 from channels.messages import Cue, Form, Home, Incoming, Press, Toast, Typing
 from channels.slack import rendering
 from channels.slack.api import Api, Identity, Json, Refused
-from channels.slack.cache import Cache
 from channels.slack.places import Detour, FormState, Origin
 
 _SEEN = "eyes"

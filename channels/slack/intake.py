@@ -4,12 +4,12 @@ import hashlib
 import time
 from collections.abc import Collection, Mapping
 
+from channels.cache import Cache
 from channels.commands import Commands, first_word
 from channels.messages import Address, Attention, Command, Enclosure, HomeOpened, Incoming, Press, Quoted, Sender, Text
 from channels.slack import content
 from channels.slack.api import Identity, Json
 from channels.slack.blocks import words_in
-from channels.slack.cache import Cache
 from channels.slack.manifest import COMMAND
 from channels.slack.markup import addresses_someone, decode, nameless_in, with_ids, without_mention
 from channels.slack.places import CHANNEL_NAME, FormState, Origin, address_of, is_direct, is_person

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import structlog
 
+from channels.cache import Cache
 from channels.errors import ChannelError
 from channels.slack.api import Api, Json, MissingScope, Refused
-from channels.slack.cache import Cache
 from channels.slack.places import is_person
 from channels.slack.settings import SlackSettings
 

@@ -7,11 +7,11 @@ from html import escape
 from typing import TypeVar
 
 from channels import markdown
+from channels.cache import Cache
 from channels.errors import MessageGone, Undeliverable
 from channels.messages import Address, File, Outgoing, Quoted
 from channels.slack import files, rendering
 from channels.slack.api import Api, Json, MissingScope, Refused
-from channels.slack.cache import Cache
 from channels.slack.intake import Parents
 from channels.slack.people import People
 from channels.slack.places import Detour, MessageId, is_direct, is_person

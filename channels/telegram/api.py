@@ -13,10 +13,10 @@ from aiohttp import ClientError, ClientResponseError, ClientSession
 
 from channels.errors import ChannelError, ChatMoved, Misconfigured, RateLimited, TooLarge, Unavailable, Undeliverable
 from channels.telegram.settings import TelegramSettings
+from channels.transfers import check_size, read_chunks
 from purser_common.outbound.errors import ProxyOrTlsError
 from purser_common.outbound.sessions import open_session
 
-MB = 1024 * 1024
 REQUEST_SECONDS = 30
 TRANSFER_SECONDS = 300
 
@@ -107,13 +107,9 @@ class Api:
         await (await self._session.create_session()).close()
 
     async def _read(self, path: str, max_bytes: int) -> bytes:
-        content = bytearray()
         url = self._session.api.file_url(self._bot.token, path)
         async with aclosing(self._session.stream_content(url, timeout=TRANSFER_SECONDS)) as chunks:
-            async for chunk in chunks:
-                content += chunk
-                check_size(len(content), max_bytes)
-        return bytes(content)
+            return await read_chunks(chunks, max_bytes)
 
     def _refusal(self, status: int, body: dict[str, Any]) -> ChannelError:
         reason = self._without_token(str(body.get("description") or f"status {status}"))
@@ -147,8 +143,3 @@ class Api:
     def _without_token(self, text: str) -> str:
         # Only the part after the colon, as a URL may have the colon escaped.
         return text.replace(self._token.get_secret_value().partition(":")[2], "[token]")
-
-
-def check_size(size: int | None, limit: int) -> None:
-    if size is not None and size > limit:
-        raise TooLarge(f"the file is over {limit / MB:.3g} MB" if limit >= MB else f"the file is over {limit} bytes")

@@ -15,11 +15,12 @@ from channels.errors import ChannelError, Misconfigured, RateLimited, Unavailabl
 from channels.fitting import shortened
 from channels.messages import Address, Attachment, Cue, Incoming, Outgoing, Toast, Typing
 from channels.telegram import rendering
-from channels.telegram.api import Api, check_size
+from channels.telegram.api import Api
 from channels.telegram.receiving import WEBHOOK_PATH, Polling, Webhook
 from channels.telegram.sending import Poster, topic_of
 from channels.telegram.settings import TelegramSettings
 from channels.telegram.updates import Translator
+from channels.transfers import check_size
 
 log = structlog.get_logger()
 

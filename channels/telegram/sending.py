@@ -13,7 +13,8 @@ from aiogram.types import BufferedInputFile
 from channels.errors import MessageGone, Undeliverable
 from channels.messages import Address, File, Outgoing
 from channels.telegram import rendering
-from channels.telegram.api import MB, TRANSFER_SECONDS, Api, BadRequest, UnknownMethod, check_size
+from channels.telegram.api import TRANSFER_SECONDS, Api, BadRequest, UnknownMethod
+from channels.transfers import MB, read_file
 
 log = structlog.get_logger()
 
@@ -123,11 +124,6 @@ def _raise_if_about_the_chat(refusal: BadRequest, form: str) -> None:
 
 
 def _read(file: File) -> bytes:
-    try:
-        check_size(file.path.stat().st_size, MAX_FILE_BYTES)
-        content = file.path.read_bytes()
-    except OSError as error:
-        raise Undeliverable(f"can't read {file.name}: {error.strerror}") from None
-    if not content:
+    if not (content := read_file(file, MAX_FILE_BYTES)):
         raise Undeliverable(f"{file.name} is empty, and Telegram takes no empty files")
     return content

@@ -12,7 +12,7 @@ from structlog.testing import capture_logs
 from bot.actions.privacy import erasure
 from bot.records import inbox as inbox_rows
 from bot.records.bookmarks import StoredBookmarks
-from channels.slack.cursor import Cursor
+from channels.cursor import Cursor
 from channels.slack.manifest import manifest
 from engine.requester import Requester
 from engine.store import facts

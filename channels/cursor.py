@@ -1,4 +1,4 @@
-"""The cursor: up to what time one Slack app's messages are known to be stored."""
+"""The cursor: up to what time one bot's messages are known to be stored."""
 
 import time
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from channels.messages import Incoming
 
-# Slack may deliver events late or out of order, and its clock is not ours, so the cursor stays this far behind.
+# A platform may deliver events late or out of order, and its clock is not ours, so the cursor stays this far behind.
 OVERLAP_SECONDS = 300
 MOST_KEYS = 1000
 
