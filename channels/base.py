@@ -189,6 +189,10 @@ class Channel(ABC):
         """Says whether the person is in a workspace or user group that this channel's settings admit as a whole."""
         return False
 
+    async def may_post(self, person: str, chat: str) -> bool:
+        """Says whether a person can write in a group chat themselves. Where a channel can't tell, the answer is no."""
+        return False
+
     async def name_of(self, person: str) -> str:
         """Returns a person's display name, for platforms whose messages don't carry one."""
         return ""

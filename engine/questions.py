@@ -219,7 +219,13 @@ def about_cap(
 def limit_name(scope: str) -> str:
     """Such as "personal daily", to go before the word "limit"."""
     kind, _, period = scope.partition("_")
-    whose = {"user": "personal", "total": "shared", "schedule": "schedule's", "team": "team's"}.get(kind)
+    whose = {
+        "user": "personal",
+        "total": "shared",
+        "schedule": "schedule's",
+        "hook": "webhook's",
+        "team": "team's",
+    }.get(kind)
     return f"{whose} {period}" if whose else scope
 
 

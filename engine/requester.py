@@ -4,6 +4,13 @@ from engine.values import NeedsAdmin, Value
 
 __all__ = ["Requester"]
 
+HOOK = "hook:"  # before a webhook's name, where a person's id would stand
+
+
+def hook_named(person: str) -> str | None:
+    """Returns the name of the webhook that `person` stands for, or None for anyone else."""
+    return person.removeprefix(HOOK) if person.startswith(HOOK) else None
+
 
 class Requester(Value):
     person: str  # the channel and the person's id on it, such as "telegram:101"
@@ -12,6 +19,7 @@ class Requester(Value):
     place: str = ""  # the chat that the request came from
     private: bool = True  # whether nobody else reads that chat
     reply_to: str = ""  # where results go, in a form that the engine never reads
+    remote: bool = False  # the request was made outside that chat: by a webhook, or through the API
 
     @property
     def label(self) -> str:

@@ -2,6 +2,7 @@
 
 from bot.actions import runs
 from bot.actions.context import EngineContext
+from bot.actions.hook_runs import answering
 from bot.cards import questions as cards
 from bot.errors import Conflict
 from bot.records import audit, outbox
@@ -21,7 +22,8 @@ def answer(
     # A changed limit also closes its question. Checking it first gives a more useful reason than "already settled".
     if by.admin and (limit := questions.changed_limit(connection, services.periods, question_id, context.now)):
         raise Conflict(cards.limit_changed(limit), code="limit_changed")
-    question = lifecycle.answer(connection, services, run_id, question_id, choice, by, text)
+    answerer = answering(connection, by, question_id)
+    question = lifecycle.answer(connection, services, run_id, question_id, choice, answerer, text)
     job_id = run_id or questions.find(connection, question_id)[0].job_id
     audit.record_decision(connection, by, job_id, question, choice)
     if question.shared:  # Admins have copies of it that belong to no job, which the presenter won't update.

@@ -6,6 +6,7 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from bot.actions.context import Context, EngineContext
+from bot.actions.hook_runs import acting_on
 from bot.cards import run as cards
 from bot.errors import Conflict, Missing
 from bot.records import audit, chats, outbox
@@ -30,9 +31,10 @@ def start(context: EngineContext, by: Requester, ready: PreparedRun, chat: Addre
     connection, order = context.connection, replace(ready.order, requester=by)
     if chat is None:
         is_new = starting.start(connection, context.services, replace(ready, order=order))
-    elif is_new := not jobs.find(connection, order.id):
+    elif is_new := not starting.is_repeat(ready, connection):
         blueprint_id = order.blueprint_id or chats.blueprint_id(connection, chat)
         start_with_card(context, chat, replace(order, blueprint_id=blueprint_id))
+        starting.note_request(connection, ready)
     if is_new:
         blueprint = listing.get(connection, order.id).blueprint
         audit.record(connection, by, "started a run", order.id, f"on the blueprint {blueprint}")
@@ -83,7 +85,7 @@ async def prepare_again(services: Services, by: Requester, run_id: str) -> Prepa
 def stop(context: Context, by: Requester, run_id: str) -> Run:
     """Stops a run, and returns it as it ended."""
     connection, run = context.connection, to_act_on(context.connection, run_id, by)
-    lifecycle.stop(connection, run.id, by)
+    lifecycle.stop(connection, run.id, acting_on(connection, by, run, stopping=True))
     audit.record(connection, by, "stopped a run", run.id)
     return listing.get(connection, run.id)
 
@@ -92,7 +94,7 @@ def steer(context: Context, by: Requester, run_id: str, text: str) -> Run:
     """Gives a working run a correction, which its next steps see."""
     run = to_act_on(context.connection, run_id, by)
     lifecycle.require_within(context.config.limits, text)
-    lifecycle.add_correction(context.connection, run.id, context.mask(text), by)
+    lifecycle.add_correction(context.connection, run.id, context.mask(text), acting_on(context.connection, by, run))
     audit.record(context.connection, by, "steered a run", run.id)
     return run
 

@@ -228,9 +228,10 @@ class _JobPresenter:
         assert self._run
         assert self._state
         connection, slot = self._connection, finish_slot(self._id)
+        is_watched = time.time() - self._run.created_at <= PROMPT_SECONDS and not self._state.start.requester.remote
         if not self._has_card:
             outbox.put_once(connection, address, message, slot, job_id=self._id, opens=self._thread_to_open())
-        elif time.time() - self._run.created_at <= PROMPT_SECONDS and not self._state.questions:
+        elif is_watched and not self._state.questions:
             outbox.rename(connection, card_slot(self._id), slot)
             outbox.put(connection, address, message, slot)
         else:

@@ -13,7 +13,7 @@ from engine.files.workspaces import Workspaces
 from engine.money import DOLLAR, cost_in_words, dollars
 from engine.questions import limit_changed as limit_changed
 from engine.questions import name_of
-from engine.requester import Requester
+from engine.requester import Requester, hook_named
 from engine.run.state import RunState
 from engine.schema.limit import Limit
 from engine.schema.messages import ToolCall
@@ -136,6 +136,8 @@ def at_limit(question: Question, zone: tzinfo, *, waits: bool) -> str:
         way_out = f"Ask again after {moment(limit.ends_at, zone)}, or when {raiser} has raised the limit."
     if limit.subject.kind == "schedule":
         way_out += f" Its owner can set a higher cap with the command `schedule cap {limit.subject.id} USD`."
+    if hook_named(question.requester.person):
+        way_out += " Deliveries that arrive meanwhile are kept for the next run."
     whose = _for_whom(limit, question.requester)
     name = f"{escape(name_of(limit))} limit"
     heading = f"The {name} is reached" if question.spent >= question.ceiling else f"The next step could pass the {name}"
@@ -219,7 +221,7 @@ def _whose_limit(question: Question) -> str:
 
 
 def _for_whom(limit: Limit, requester: Requester) -> str:
-    name = {"user": requester.label, "team": limit.subject.id}.get(limit.subject.kind)
+    name = {"user": requester.label, "team": limit.subject.id, "hook": limit.subject.id}.get(limit.subject.kind)
     return f" for {quoted(name, 60)}" if name else ""
 
 

@@ -11,6 +11,7 @@ from engine.events import Delivery, Gathered
 from engine.files.workspaces import Workspaces
 from engine.money import cost_in_words, dollars
 from engine.questions import name_of
+from engine.requester import hook_named
 from engine.run.gather import ANSWER, EARLIER
 from engine.run.listing import Run
 from engine.run.state import NodeState, RunState
@@ -53,6 +54,7 @@ def card(run: Run, state: RunState, now: float, assumed: int = 0) -> Outgoing:
             lines(f"{STATE_SIGNS[run.state]} **{quoted(run.objective, 120)}**", _revises(state), _doing(run, state)),
             lines(*(_node_line(node, ended=bool(state.end)) for node in state.nodes.values() if not run.direct)),
             lines(
+                _started_by(state),
                 _sources(state),
                 f"{bar(run.settled, run.cap)} {spent}"
                 f" · {duration((run.ended_at or now) - run.created_at)} · `{run.id}`",
@@ -239,6 +241,13 @@ def _fallbacks(state: RunState) -> list[str]:
         f"The model {quoted(fallback.model, 60)} answered in place of {quoted(fallback.instead_of, 60)}."
         for fallback in state.fallbacks.values()
     ]
+
+
+def _started_by(state: RunState) -> str | None:
+    """Says where a run comes from, if nobody in the chat was seen to ask for it."""
+    by = state.start.requester
+    how = "" if hook_named(by.person) else " through the API"
+    return f"Started by {quoted(by.label, 60)}{how}." if by.remote else None
 
 
 def _revises(state: RunState) -> str | None:

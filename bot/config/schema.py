@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from bot.config.hooks import HookSettings
 from bot.config.operations import MetricsSettings, RetentionSettings
 from channels import builtin
 from channels.settings import ChannelSettings, Section
@@ -57,6 +58,7 @@ class Config(builtin.Sections, EngineSettings):
     metrics: MetricsSettings = MetricsSettings()
     retention: RetentionSettings = RetentionSettings()
     intake: IntakeSettings = IntakeSettings()
+    hooks: dict[str, HookSettings] = {}
     channels: dict[str, Any] = {}  # other packages' channels; loading turns each section into that class's Settings
 
     @field_validator("channels")

@@ -25,8 +25,10 @@ from bot.chat.tools import for_chat_agent
 from bot.config.schema import Config
 from bot.context import GatewayContext
 from bot.gateway import platforms
+from bot.gateway.hook_runner import HookRunner
 from bot.gateway.scheduler import Scheduler
 from bot.outbox.sender import Sender
+from bot.records import hooks as hook_rows
 from bot.records import inbox as inbox_rows
 from bot.records import outbox as outbox_rows
 from bot.records import schedules as schedule_rows
@@ -112,7 +114,7 @@ async def running(
             except Misconfigured as error:
                 raise Refusal(f"{channel.name}: {error}") from None
         if serving:
-            await start_loops(Scheduler(context).run)
+            await start_loops(Scheduler(context).run, HookRunner(context).run)
             await start_loops(partial(keep_learning, config, services))
         yield Gateway(context, inbox, presenter)
 
@@ -206,6 +208,7 @@ async def _delete_old_rows(store: Store) -> None:
         inbox_rows.forget_old(connection, time.time())
         outbox_rows.forget_old(connection, time.time())
         schedule_rows.forget_old(connection, time.time())
+        hook_rows.forget_old(connection, time.time())
 
     while True:
         await store.write(tidy)

@@ -1,4 +1,4 @@
-"""The gateway's web listener: its health, the console, the API, and the routes that channels ask for."""
+"""The gateway's web listener: its health, the console, the API, webhooks, and the routes that channels ask for."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -11,6 +11,7 @@ from bot.config.errors import validated
 from bot.config.schema import Config, WebSettings
 from bot.context import GatewayContext
 from bot.gateway.monitoring import monitoring
+from bot.web import hooks
 from bot.web.api import app as api
 from bot.web.api.operation import PREFIX as API
 from bot.web.console import app as console
@@ -29,13 +30,13 @@ async def listening(gateway: GatewayContext) -> AsyncIterator[None]:
 
     routes = [route for channel in channels for route in channel.routes()]
     application = web.Application()
-    application.add_routes([web.get("/", home), *routes])
+    application.add_routes([web.get("/", home), *routes, *hooks.routes(gateway)])
     application.add_subapp(CONSOLE, console.application(gateway))
     application.add_subapp(API, api.application(gateway))
     async with monitoring(gateway.config, gateway.services, list(channels), gateway.sender) as watching:
         application.add_routes(watching)
         only_way_in = not any(channel.capabilities.receives for channel in channels)
-        required = bool(routes) or only_way_in or "listen" in settings.model_fields_set
+        required = bool(routes or gateway.config.hooks) or only_way_in or "listen" in settings.model_fields_set
         async with serving(application, settings, required=required):
             yield
 

@@ -9,7 +9,7 @@ from engine.memory import curated
 from engine.store import facts
 from engine.store.base import insert_new
 from engine.store.prepared import Prepared
-from engine.store.tables import chats, outbox, runs, schedules
+from engine.store.tables import chats, hooks, outbox, runs, schedules
 from engine.values import new_id
 
 _CHAT = Prepared(select(chats).where(chats.c.key == bindparam("chat")))
@@ -53,16 +53,20 @@ def whole_chat(address: Address) -> Address:
 
 
 def moved(connection: Connection, old: Address, new: Address) -> None:
-    """Moves a group's conversations, runs, schedules, memory and admission to its new id."""
+    """Moves a group's conversations, runs, schedules, webhooks, memory and admission to its new id."""
     for row in connection.execute(
         select(chats).where(chats.c.key.startswith(f"{old.chat_key}:", autoescape=True))
     ).all():
         key = new.chat_key + row.key.removeprefix(old.chat_key)
         insert_new(connection, chats, **{**row._mapping, "key": key})
-    for table in (runs, schedules):
+    for table in (runs, schedules, hooks):
         connection.execute(update(table).where(table.c.place == old.chat_key).values(place=new.chat_key))
     curated.move_group(connection, old.chat_key, new.chat_key)
     facts.put(connection, f"moved_from:{new.chat_key}", old.chat)
+
+
+def has_moved(connection: Connection, old: Address, new: Address) -> bool:
+    return old.channel == new.channel and facts.get(connection, f"moved_from:{new.chat_key}") == old.chat
 
 
 def discard_messages(connection: Connection, chat_key: str) -> None:

@@ -16,7 +16,16 @@ from engine.store import tables as t
 from engine.values import Refusal
 
 # These tables name nobody, or only for the seconds that a call waits.
-IMPERSONAL = (t.waiters, t.blueprints, t.revisions, t.skill_files, t.model_outcomes, t.budgets)
+IMPERSONAL = (
+    t.waiters,
+    t.blueprints,
+    t.revisions,
+    t.skill_files,
+    t.model_outcomes,
+    t.budgets,
+    t.hooks,
+    t.hook_deliveries,
+)
 # A row of these tables tells of several people's runs. `learning_data` picks out one person's.
 MIXED = (t.skill_reports,)
 

@@ -22,7 +22,7 @@ from channels.slack.manifest import COMMAND, EVENTS_PATH, missing_scopes
 from channels.slack.markup import nameless_in
 from channels.slack.paging import Pages
 from channels.slack.people import People
-from channels.slack.places import CHANNEL_NAME, Origin
+from channels.slack.places import CHANNEL_NAME, Origin, is_person
 from channels.slack.posting import Poster
 from channels.slack.settings import SlackSettings
 from channels.slack.transcripts import Transcripts
@@ -31,6 +31,7 @@ log = structlog.get_logger()
 
 # Slack allows a workspace 50 edits a minute. With short windows, a burst can't freeze every card for most of a minute.
 _UPDATES = Rate("slack:chat.update", 5, 6.0)
+_MEMBERS_SECONDS = 10  # how long a look at a channel's members may wait for Slack's rate limit
 
 
 class SlackChannel(Channel):
@@ -152,6 +153,12 @@ class SlackChannel(Channel):
 
     async def vouches_for(self, person: str) -> bool:
         return await self._people.vouch_for(person)
+
+    async def may_post(self, person: str, chat: str) -> bool:
+        if is_person(chat):
+            return chat == person
+        members = self._pages.items("conversations.members", "members", patience=_MEMBERS_SECONDS, channel=chat)
+        return person in [str(member) async for member in members]
 
     async def name_of(self, person: str) -> str:
         return await self._people.name_of(person)

@@ -14,7 +14,7 @@ from channels.base import Channel, Commands, Interview, Question, Rate, Receive
 from channels.errors import ChannelError, Misconfigured, RateLimited, Unavailable
 from channels.fitting import shortened
 from channels.messages import Address, Attachment, Cue, Incoming, Outgoing, Toast, Typing
-from channels.telegram import rendering
+from channels.telegram import members, rendering
 from channels.telegram.api import Api
 from channels.telegram.receiving import WEBHOOK_PATH, Polling, Webhook
 from channels.telegram.sending import Poster, topic_of
@@ -149,6 +149,9 @@ class TelegramChannel(Channel):
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         check_size(attachment.size, max_bytes)
         return await self._api.download(attachment.reference, max_bytes)
+
+    async def may_post(self, person: str, chat: str) -> bool:
+        return await members.may_post(self._api, person, chat, QUICK_SECONDS)
 
     def _check_settings(self) -> None:
         if self._settings.webhook and not isinstance(self._source, Webhook):

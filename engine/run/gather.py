@@ -11,6 +11,7 @@ from engine.files.disk import copy_file, new_file, worth_waiting
 from engine.files.sources.intake import safe_name
 from engine.links import links
 from engine.memory import curated
+from engine.requester import hook_named
 from engine.run import follow_up, recurring
 from engine.run.state import RunState
 from engine.schema.source import MOST_SOURCES, Source
@@ -110,7 +111,10 @@ def _runs_before(connection: Connection, start: RunStarted) -> dict[str, RunStat
 
     For a schedule, that is its last success: a failed run may have noted news that nobody was told.
     In a conversation, it is the last run, so that "try again" has its files, and the last one that had an answer.
+    A webhook's run follows no other: the last one in its chat may have been a person's, with their files.
     """
+    if hook_named(start.requester.person):
+        return {}
     found = [start.revises.run_id] if start.revises else []
     if start.allowance or start.conversation_id:
         forgotten_at = curated.read(connection, curated.owner_of(start.requester)).forgotten_at

@@ -34,11 +34,12 @@ class NewRun:
     cap_usd: float | None = None
     links: Sequence[str] = ()
     files: Sequence[tuple[str, bytes]] = ()  # names and contents
+    place: str = ""  # the chat to answer in, if the request names one
 
     @property
     def digest(self) -> str:
         files = [(name, hashlib.sha256(data).hexdigest()) for name, data in self.files]
-        request = ascii((self.objective, self.blueprint, self.cap_usd, list(self.links), files))
+        request = ascii((self.objective, self.blueprint, self.cap_usd, list(self.links), files)) + self.place
         return hashlib.sha256(request.encode()).hexdigest()
 
 
@@ -61,8 +62,7 @@ async def prepared(
     run_id = _id_for_key(by, key) if key else new_id()
     order = Order(mended(new_run.objective), by, run_id, cap_usd=new_run.cap_usd)
     ready = PreparedRun(order, new_run.digest if key else "")
-    is_repeat = await services.store.read(partial(_is_repeat, ready))
-    if is_repeat:
+    if await services.store.read(partial(is_repeat, ready)):
         yield ready
         return
     lifecycle.require_short(services, new_run.objective)
@@ -87,12 +87,17 @@ async def prepared(
 
 def start(connection: Connection, services: Services, ready: PreparedRun) -> bool:
     """Starts the run, and returns False if it had been started already."""
-    if _is_repeat(ready, connection):
+    if is_repeat(ready, connection):
         return False
     lifecycle.start(connection, services, ready.order)
+    note_request(connection, ready)
+    return True
+
+
+def note_request(connection: Connection, ready: PreparedRun) -> None:
+    """Stores what was asked for under an idempotency key, so that the key is refused with any other request."""
     if ready.digest:
         facts.put(connection, f"order:{ready.order.id}", ready.digest)
-    return True
 
 
 def _id_for_key(by: Requester, key: str) -> str:
@@ -101,7 +106,7 @@ def _id_for_key(by: Requester, key: str) -> str:
     return id_for(spelled.decode())
 
 
-def _is_repeat(ready: PreparedRun, connection: Connection) -> bool:
+def is_repeat(ready: PreparedRun, connection: Connection) -> bool:
     run_id = ready.order.id
     if ready.digest and facts.get(connection, f"order:{run_id}") not in (None, ready.digest):
         text = f"That key has already started the run {run_id}, with another request."

@@ -7,7 +7,7 @@ from typing import Literal, Self, cast
 
 from engine.values import Value
 
-SubjectKind = Literal["run", "turn", "learning", "user", "total", "schedule", "team", "budget"]
+SubjectKind = Literal["run", "turn", "learning", "user", "total", "schedule", "hook", "team", "budget"]
 Period = Literal["day", "month"]
 
 # The stored form of a subject's kind and a period. A scope without a period is the cap of one job.
@@ -20,6 +20,7 @@ Scope = Literal[
     "total_daily",
     "total_monthly",
     "schedule_monthly",
+    "hook_monthly",
     "learning_monthly",
     "team_daily",
     "team_monthly",

@@ -26,6 +26,7 @@ class Topic(Enum):
     INBOX = auto()
     OUTBOX = auto()
     SCHEDULE = auto()
+    HOOK = auto()  # a webhook has a new delivery, or new settings
     KEYS = auto()  # a personal key was stored
     ELSEWHERE = auto()  # another process has committed something
 

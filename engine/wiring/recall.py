@@ -6,12 +6,13 @@ from engine.events import Remembered
 from engine.memory import curated
 from engine.memory.past import Exchange
 from engine.memory.prompt import as_curated
-from engine.requester import Requester
+from engine.requester import Requester, hook_named
 from engine.services import Services
 
 
 async def from_gateway(services: Services, requester: Requester, query: str) -> Remembered:
-    if services.memory_gateway is None:
+    # The gateway's wider scopes hold what people said, so a webhook's run neither reads it nor adds to it.
+    if services.memory_gateway is None or hook_named(requester.person):
         return Remembered()
     owner = curated.owner_of(requester)
     memory = await services.store.read(lambda connection: curated.read(connection, owner))

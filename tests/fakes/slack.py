@@ -28,7 +28,7 @@ BOT, TEAM = "UPURSER", "T1"
 SCOPES = {  # what the app was installed with
     *("app_mentions:read", "chat:write", "commands", "files:read", "files:write", "reactions:write"),
     *("channels:history", "groups:history", "im:history", "mpim:history"),
-    *("im:read", "im:write", "usergroups:read", "users:read"),
+    *("channels:read", "groups:read", "im:read", "im:write", "usergroups:read", "users:read"),
 }
 PING = re.compile(r"<(?:!(?:channel|here|everyone|subteam)|@[UW])")
 
@@ -74,6 +74,7 @@ class FakeSlack:
         self.ack_seconds = 20  # Slack allows 3, which a loaded test machine can't promise
         self.users = {}  # what users.info says beyond the defaults, such as {"UGUEST": {"is_restricted": True}}
         self.groups = {}  # members by user group id
+        self.members = {}  # people by channel id, for conversations.members
         self.not_member = set()
         self.unknown_methods = set()
         self.stalled = set()  # methods that don't answer while they are in here
@@ -478,6 +479,13 @@ class FakeSlack:
         return {
             "user": {"id": user, "team_id": TEAM, "name": user.lower(), "profile": profile} | self.users.get(user, {})
         }
+
+    def _on_conversations_members(self, arguments):
+        self._needs("channels:read")
+        if arguments["channel"] not in self.members:
+            raise Refusal("channel_not_found")
+        page = self._page("members", [{"id": user} for user in self.members[arguments["channel"]]], arguments)
+        return page | {"members": [member["id"] for member in page["members"]]}
 
     def _on_usergroups_users_list(self, arguments):
         if arguments["usergroup"] not in self.groups:

@@ -99,6 +99,8 @@ class FakeTelegram:
         self.toasts: list[str] = []
         self.typing: list[tuple[int, int | None]] = []  # (chat, topic)
         self.blocked: set[int] = set()  # chats that answer 403
+        self.members: dict[tuple[int, int], dict] = {}  # ChatMember objects by chat and user; others have left
+        self.broadcasts: set[int] = set()  # the chats that are channels
         self.webhook_url = self.webhook_secret = ""
         self.webhook_statuses: list[int] = []  # 0 where no connection was made
         self.update_ids = itertools.count(100)
@@ -250,6 +252,18 @@ class FakeTelegram:
 
     async def _api_get_me(self, form):
         return {**self._bot, "can_read_all_group_messages": True}
+
+    async def _api_get_chat_member(self, form):
+        chat, user = int(form["chat_id"]), int(form["user_id"])
+        if all(chat != known for known, _ in self.members):
+            raise Refusal(400, "Bad Request: chat not found")
+        about = {"id": user, "is_bot": False, "first_name": "Someone"}
+        return {"user": about, **self.members.get((chat, user), {"status": "left"})}
+
+    async def _api_get_chat(self, form):
+        if (chat := int(form["chat_id"])) in self.broadcasts:
+            return {"id": chat, "type": "channel"}
+        return {"id": chat, "type": "supergroup", "permissions": {"can_send_messages": True}}
 
     async def _api_get_updates(self, form):
         if kinds := json.loads(form.get("allowed_updates", "[]")):

@@ -12,8 +12,7 @@ from sqlalchemy import Connection
 from bot.records import watched_pages
 from bot.records.schedules import Schedule
 from engine.faults import patiently
-from engine.files.disk import new_file
-from engine.files.paths import SOURCES
+from engine.files.sources.intake import add_text
 from engine.run import listing
 from engine.schema.source import Source
 from engine.services import Services
@@ -82,17 +81,10 @@ def _sources(workspace: Path, link: str, before: str, after: str) -> tuple[Sourc
     # Of a long page, the changes say more than its beginning would.
     shown = LONGEST_SHOWN if max(len(before), len(after)) <= LONGEST_SHOWN else 0
     return (
-        _stored(workspace, "the page before", "before.txt", before, shown),
-        _stored(workspace, link, "now.txt", after, shown),
-        _stored(workspace, "what has changed", "changes.txt", changes, LONGEST_SHOWN),
+        add_text(workspace, "the page before", "before.txt", before, shown),
+        add_text(workspace, link, "now.txt", after, shown),
+        add_text(workspace, "what has changed", "changes.txt", changes, LONGEST_SHOWN),
     )
-
-
-def _stored(workspace: Path, name: str, file_name: str, text: str, shown: int) -> Source:
-    path, data = f"{SOURCES}/{file_name}", text.encode()
-    with new_file(workspace / path, len(data)) as file:
-        file.write(data)
-    return Source(name=name, text=text[:shown], complete=len(text) <= shown, path=path)
 
 
 def _only_in(text: str, other: str, mark: str) -> str:

@@ -65,6 +65,7 @@ class NewRun(Settings):
     cap_usd: float | None = Field(None, gt=0, strict=True, description="In place of the blueprint's cap")
     links: list[str] = Field([], description="Web pages to fetch as sources")
     files: list[Upload] = []
+    to: str | None = Field(None, description="A chat to answer in too, such as slack:C0123ABCD")
 
 
 class RunsQuery(Settings):

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from bot.actions import questions, runs
 from bot.config.errors import validated
-from bot.web import downloads, streams
+from bot.web import destinations, downloads, streams
 from bot.web.api import models
 from bot.web.api.operation import PREFIX, Call, Operation
 from engine.events import Event, Question, WentOffline
@@ -62,10 +62,11 @@ async def start_run(call: Call) -> models.RunDetail:
     """
     order: models.NewRun = call.given
     files = [(file.name, file.content_base64) for file in order.files]
-    new_run = starting.NewRun(order.objective, order.blueprint, order.cap_usd, order.links, files)
+    new_run = starting.NewRun(order.objective, order.blueprint, order.cap_usd, order.links, files, order.to or "")
     key = ascii(call.request.headers["Idempotency-Key"]) if call.request.headers.get("Idempotency-Key") else ""
-    async with starting.prepared(call.services, call.by, new_run, key) as ready:
-        run_id = await call.do(runs.start, ready)
+    by, chat = (call.by, None) if order.to is None else await destinations.checked(call.gateway, call.by, order.to)
+    async with starting.prepared(call.services, by, new_run, key) as ready:
+        run_id = await call.gateway.do(runs.start, by, ready, chat)
     return await _detail(call, run_id)
 
 

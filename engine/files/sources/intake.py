@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from engine.capacity import UNLIMITED, Share
 from engine.faults import patiently
-from engine.files.disk import require_room, worth_waiting
+from engine.files.disk import new_file, require_room, worth_waiting
 from engine.files.paths import SNIFFED_BYTES, SOURCES, open_file, read_bytes
 from engine.files.sources.formats import is_document
 from engine.files.sources.isolation import run_isolated
@@ -35,6 +35,14 @@ async def add_source(workspace: Path, name: str, data: bytes, share: Share = UNL
     Adding the same name and bytes again gives the same Source, and a refused file leaves nothing behind.
     """
     return await patiently(lambda: _take_in(workspace, safe_name(name), data, share))
+
+
+def add_text(workspace: Path, name: str, file_name: str, text: str, shown: int) -> Source:
+    """Stores text that needs no reader, of which prompts get `shown` characters. It blocks, and raises OSError."""
+    path, data = f"{SOURCES}/{file_name}", text.encode()
+    with new_file(workspace / path, len(data)) as file:
+        file.write(data)
+    return Source(name=name, text=text[:shown], complete=len(text) <= shown, path=path)
 
 
 async def text_of(name: str, data: bytes, share: Share) -> str:

@@ -17,6 +17,7 @@ from engine.store.tables.ledger import accounts, calls, model_outcomes, waiters
 from engine.store.tables.messaging import chats, inbox, outbox, schedules, watched_pages
 from engine.store.tables.named_budgets import budget_entries, budgets
 from engine.store.tables.oauth import grants, oauth_records
+from engine.store.tables.webhooks import hook_deliveries, hooks
 from engine.store.tables.work import events, feedback, jobs, questions, runs
 
 __all__ = [
@@ -33,6 +34,8 @@ __all__ = [
     "facts",
     "feedback",
     "grants",
+    "hook_deliveries",
+    "hooks",
     "inbox",
     "jobs",
     "memories",

@@ -22,7 +22,17 @@ from tests.fakes.provider import Failure, call, node, plan, verdict
 
 DAY = 86_400
 EXPIRE = {t.events, t.questions, t.candidates, t.past}
-TIDIED_ANYWAY = {t.inbox, t.outbox, t.schedules, t.watched_pages, t.waiters, t.credentials, t.model_outcomes}
+TIDIED_ANYWAY = {
+    t.hooks,
+    t.hook_deliveries,
+    t.inbox,
+    t.outbox,
+    t.schedules,
+    t.watched_pages,
+    t.waiters,
+    t.credentials,
+    t.model_outcomes,
+}
 KEPT = {
     *(t.jobs, t.runs, t.accounts, t.calls, t.feedback, t.audit, t.people, t.personal_keys, t.memories, t.chats),
     *(t.blueprints, t.revisions, t.skill_versions, t.skill_files, t.skill_reports, t.skill_uses, t.facts),

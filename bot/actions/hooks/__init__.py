@@ -1,0 +1,1 @@
+"""Webhooks: taking deliveries in, and starting runs for them."""

@@ -1,0 +1,52 @@
+"""Stores a delivery whose sender has been checked, within its hook's rate and the room for waiting deliveries."""
+
+import math
+
+from bot.actions.context import Context
+from bot.cards import hooks as cards
+from bot.config.hooks import chat_named
+from bot.errors import Conflict, Missing, NotNow, TooOften
+from bot.records import hooks, outbox
+from bot.records.hooks import Delivery
+from engine.services import DAY
+from engine.values import Refusal
+
+MOST_WAITING = 5000  # deliveries of one hook
+MOST_WAITING_BYTES = 20 * 2**20  # one run takes them all, in one source
+
+
+def unknown_hook() -> Missing:
+    return Missing("There is no such hook.", code="unknown_hook")
+
+
+def receive(context: Context, name: str, delivery: Delivery) -> bool | Refusal:
+    """Stores a delivery, and returns False if it had been stored before.
+
+    For lack of room it returns a refusal. Raising that would roll back the notice to the hook's chat.
+    """
+    connection, config = context.connection, context.config
+    if name not in config.hooks:
+        raise unknown_hook()
+    if (digest := hooks.digest_under(connection, name, delivery.key)) is not None:
+        if digest != delivery.digest:
+            raise Conflict("That delivery id has already been used, with another body.", code="key_reused")
+        return False
+    if refusal := _lack_of_room(context, name, delivery):
+        # Neither GitHub nor Alertmanager repeats a request after a 429, so people have to hear of it.
+        chat, slot = chat_named(config.hooks[name].to, config.channel_settings), f"{refusal.code}:{context.now // DAY}"
+        outbox.put_once(connection, chat, cards.turning_away(name, str(refusal)), cards.slot(name, slot))
+        return refusal
+    hooks.add(connection, name, delivery, context.now)
+    return True
+
+
+def _lack_of_room(context: Context, name: str, delivery: Delivery) -> Refusal | None:
+    most, minute_began = context.config.hooks[name].per_minute, context.now - 60
+    count, first_at = hooks.arrivals_after(context.connection, name, minute_began)
+    if count >= most:
+        return TooOften(f"The hook takes at most {most:,} deliveries a minute.", math.ceil(first_at - minute_began))
+    backlog = hooks.backlog(context.connection, name)
+    if backlog.count >= MOST_WAITING or backlog.size + delivery.size > MOST_WAITING_BYTES:
+        room = f"{MOST_WAITING:,} deliveries or {MOST_WAITING_BYTES >> 20} MB"
+        return NotNow(f"No more than {room} can wait for the hook's next run.", code="hook_full")
+    return None
