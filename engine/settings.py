@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, field_val
 from engine.budget.limits import LimitSettings
 from engine.budget.settings import BudgetsByName
 from engine.capacity import CapacitySettings
+from engine.library.settings import LibrarySettings
 from engine.memory.settings import MemorySettings
 from engine.model.catalog import ModelSettings
 from engine.money import PositiveUsd, Usd
@@ -74,6 +75,7 @@ class EngineSettings(Settings):
     blueprints: dict[str, Blueprint] = {}
     learning: LearningSettings = LearningSettings()
     memory: MemorySettings = MemorySettings()
+    library: LibrarySettings = LibrarySettings()
     sandbox: SandboxSettings = SandboxSettings()
     internet: WebSettings = WebSettings()
     mcp: dict[str, McpServerSettings] = {}

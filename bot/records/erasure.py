@@ -16,9 +16,13 @@ DELETED = (
     *(t.people, t.personal_keys, t.credentials, t.feedback, t.candidates, t.questions, t.budget_entries),
     *(t.memories, t.past, t.chats, t.outbox, t.schedules, t.watched_pages, t.facts),
     *(t.grants, t.oauth_records),
+    *(t.library_vectors, t.library_passages, t.library_shelves),
 )
 # The person's rows in these tables stay, without their id or any text of theirs.
-MADE_ANONYMOUS = (t.jobs, t.events, t.runs, t.calls, t.accounts, t.audit, t.skill_uses, t.skill_versions, t.inbox)
+MADE_ANONYMOUS = (
+    *(t.jobs, t.events, t.runs, t.calls, t.accounts, t.audit, t.skill_uses, t.skill_versions, t.inbox),
+    t.library_documents,  # those that they added for a chat or for everyone
+)
 
 
 def schedule_ids(connection: Connection, person: str) -> list[str]:
@@ -30,6 +34,7 @@ def delete_rows(connection: Connection, data: PersonalData) -> None:
     theirs = data.rows()
     for table in DELETED:
         connection.execute(delete(table).where(theirs[table]))
+    connection.execute(delete(t.library_documents).filter_by(owner=data.person))
 
 
 def delete_sent_messages(connection: Connection, data: PersonalData, slot_prefixes: Iterable[str]) -> None:
@@ -75,6 +80,7 @@ def make_anonymous(connection: Connection, data: PersonalData, known: Person, al
     _blank_audit_subjects(connection, data, known)
     change(t.audit, detail="", **aliased(t.audit, "person", "place", "subject"))
     change(t.skill_versions, **aliased(t.skill_versions, "author", "decided_by"))
+    change(t.library_documents, added_by=alias)
     change(t.inbox, lane=f"{alias}::", state="done", data=None)  # the key stays, to catch a repeated delivery
     nameless = func.replace(t.inbox.c.key, f":{own_id}:", f":{alias}:")  # the key of a Slack press names its presser
     named = t.inbox.c.key.startswith(f"{channel}:") & (t.inbox.c.key != nameless)

@@ -30,6 +30,7 @@ IMPERSONAL = (
 MIXED = (t.skill_reports,)
 
 _SECRET_COLUMNS = {t.personal_keys.c.sealed, t.credentials.c.digest, t.people.c.pairing_code, t.oauth_records.c.sealed}
+_INDEX_COLUMNS = {t.library_passages.c.terms, t.library_vectors.c.signs, t.library_vectors.c.vectors}
 _JSON_COLUMNS = {t.events.c.data, t.questions.c.data, t.inbox.c.data, t.schedules.c.data, t.outbox.c.message}
 
 
@@ -62,6 +63,7 @@ class PersonalData:
         channel, _, own_id = person.partition(":")
         their_cursors = _begins(t.facts.c.name, cursor_prefix(channel)) & _ends(t.facts.c.name, f":{own_id}")
         request_digests = t.facts.c.name.in_(runs.with_only_columns("order:" + t.runs.c.id))
+        documents = select(t.library_documents.c.id).filter_by(owner=person)
         return {
             t.jobs: in_jobs(t.jobs.c.id),
             t.events: in_jobs(t.events.c.job_id),
@@ -96,6 +98,10 @@ class PersonalData:
             ),
             t.facts: awaits_comment(t.facts.c.name) | their_cursors | request_digests,
             t.schedules: t.schedules.c.person == person,
+            t.library_shelves: t.library_shelves.c.owner == person,
+            t.library_documents: (t.library_documents.c.owner == person) | (t.library_documents.c.added_by == person),
+            t.library_passages: t.library_passages.c.document_id.in_(documents),
+            t.library_vectors: t.library_vectors.c.document_id.in_(documents),
             t.watched_pages: t.watched_pages.c.person == person,
         }
 
@@ -115,7 +121,9 @@ def find(connection: Connection, person: str) -> PersonalData:
 
     own, shared, said = set(), set(), []
     for job_id in filter(None, paid | ran | private | heard):
-        if (job := jobs.find(connection, job_id)) is None or job.kind != "conversation":
+        if (job := jobs.find(connection, job_id)) and job.kind == "library":  # it paid for embeddings
+            own.add(job_id)
+        if job is None or job.kind != "conversation":
             continue
         spoken = [e for _, e in jobs.read(connection, job_id, milestones=True) if isinstance(e, Heard | TurnEnded)]
         theirs = [event for event in spoken if event.speaker.person == person]
@@ -152,7 +160,7 @@ def exported_rows(connection: Connection, data: PersonalData) -> dict[str, list[
         return {
             column.name: json.loads(row[column]) if column in _JSON_COLUMNS and row[column] else row[column]
             for column in table.c
-            if column not in _SECRET_COLUMNS
+            if column not in _SECRET_COLUMNS and column not in _INDEX_COLUMNS
         }
 
     return {

@@ -23,7 +23,7 @@ log = get_logger(__name__)
 MOST_PAID_FAILURES = 3  # failures of one call that may have been billed, after which its job takes a break
 SHORTEST_BREAK = 5  # seconds
 CAP_LOST_TO_FAILURES = "The failed tries may have been billed, and have used up this turn's cap. Ask again later."
-_PRIORITIES = {"conversation": 0, "run": 1, "learning": 2}
+_PRIORITIES = {"conversation": 0, "run": 1, "learning": 2, "library": 2}
 
 # A context manager for the request itself. A call enters it after its money is reserved.
 Sending = Callable[[], AbstractContextManager[None]]

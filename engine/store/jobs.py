@@ -12,7 +12,7 @@ from engine.store.prepared import Prepared
 from engine.store.tables import events, jobs
 from engine.store.text import mended
 
-Kind = Literal["run", "conversation", "learning"]
+Kind = Literal["run", "conversation", "learning", "library"]
 AT_ONCE = 0.0
 _WOKEN = -1.0  # Marks a wake-up that came during a claim, so that releasing the job doesn't clear it.
 

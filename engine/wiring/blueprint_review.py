@@ -49,7 +49,7 @@ def own_tools(services: "Services") -> list[str]:
     """Every tool that a permission can name, apart from those of MCP servers."""
     in_a_chat = ("start_task", "memory", "search_past", "spending", "read_channel")
     for_schedules = ("propose_schedule", "schedules", "remind", "keep_note")
-    return [*services.toolbox.classes, *in_a_chat, *for_schedules, "stay_silent"]
+    return [*services.toolbox.classes, *in_a_chat, *for_schedules, "stay_silent", "search_library"]
 
 
 def policy_problems(services: "Services", policy: Policy) -> dict[str, str]:

@@ -61,6 +61,8 @@ def compact(data_dir: Path) -> bool:
             exclusive_access(data_dir),
             closing(sqlite3.connect(data_dir / DATABASE, isolation_level=None)) as database,
         ):
+            # The words of deleted passages stay in the full-text index until its segments are merged.
+            database.execute("INSERT INTO library_index (library_index) VALUES ('optimize')")
             database.execute("VACUUM")
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     except InUse:

@@ -14,6 +14,7 @@ from engine.store.tables.know_how import (
     skill_versions,
 )
 from engine.store.tables.ledger import accounts, calls, model_outcomes, waiters
+from engine.store.tables.library import library_documents, library_passages, library_shelves, library_vectors
 from engine.store.tables.messaging import chats, inbox, outbox, schedules, watched_pages
 from engine.store.tables.named_budgets import budget_entries, budgets
 from engine.store.tables.oauth import grants, oauth_records
@@ -38,6 +39,10 @@ __all__ = [
     "hooks",
     "inbox",
     "jobs",
+    "library_documents",
+    "library_passages",
+    "library_shelves",
+    "library_vectors",
     "memories",
     "metadata",
     "model_outcomes",

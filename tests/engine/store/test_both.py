@@ -92,7 +92,8 @@ async def test_a_range_of_slots_holds_those_with_its_prefix(bank):
 
 
 async def test_the_migrations_make_exactly_the_tables(bank):
-    options = {"include_name": lambda name, *_: name != "receipts"}  # the Postgres writer's own
+    # The Postgres writer has a table of its own, and the library's full-text index differs by database.
+    options = {"include_name": lambda name, *_: not str(name).startswith(("receipts", "library_index"))}
 
     def differences(connection):
         return compare_metadata(MigrationContext.configure(connection, opts=options), metadata)
