@@ -132,7 +132,7 @@ RENAMED: dict[str, str] = {
     "bot.gateway.app:Gateway.hub": "context",
     "bot.gateway.scheduler:Scheduler(hub)": "gateway",
     "bot.gateway:Gateway": "bot.gateway.app:Gateway",
-    "bot.gateway:RESTART_SECONDS": "bot.gateway.app:RESTART_SECONDS",
+    "bot.gateway:RESTART_SECONDS": "bot.gateway.loops:RESTART_SECONDS",
     "bot.gateway:SEND_GRACE_SECONDS": "bot.gateway.app:SEND_GRACE_SECONDS",
     "bot.gateway:TIDY_SECONDS": "bot.gateway.app:TIDY_SECONDS",
     "bot.gateway:equipped": "bot.gateway.app:equipped",

@@ -105,6 +105,9 @@ class Channel(ABC):
     def use_bookmarks(self, bookmarks: Bookmarks) -> None:  # noqa: B027
         """Is called before `start`, with the storage for this channel's cursors."""
 
+    def use_allow_lists(self, settings: Any) -> None:  # noqa: B027
+        """Is called after a reload, for a channel that reads its allow lists itself. No other key has changed."""
+
     def routes(self) -> "list[web.RouteDef]":
         """Returns the routes that the gateway's web server should serve. The server listens only after `start`."""
         return []

@@ -1,6 +1,6 @@
 """Base classes for a channel's section of the config."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, field_validator
@@ -48,6 +48,12 @@ class Section(BaseModel):
 
 class ChannelSettings(Section):
     """The settings of a channel that people write to, which say who is let in."""
+
+    ALLOW_LISTS: ClassVar[tuple[str, ...]] = (
+        "admins",
+        "allow",
+        "allow_chats",
+    )  # these change without a restart
 
     admins: Ids = ()
     allow: Ids = ()

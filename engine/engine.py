@@ -31,7 +31,7 @@ from engine.runners.adoption import adopt_if_orphaned
 from engine.runners.local import SWEEP_SECONDS, LocalRunner
 from engine.runners.probation import Probation
 from engine.secrets import KEY_FILE, Masker, PersonalKeys
-from engine.services import Services
+from engine.services import Services, Snapshot
 from engine.settings import EngineSettings
 from engine.store import jobs
 from engine.store.base import Topic, wait_for
@@ -209,21 +209,32 @@ class Engine:
         run = await self.get(run_id, by=by)
         await self.store.write(lambda connection: lifecycle.stop(connection, run.id, by))
 
+    def check(self, settings: EngineSettings | Mapping[str, Any]) -> None:
+        """Raises Refusal if `reconfigure` would refuse these settings. It changes nothing."""
+        self._snapshot_of(_validated(settings))
+
     async def reconfigure(self, settings: EngineSettings | Mapping[str, Any]) -> None:
         """Puts other settings in force, all at once. Raises Refusal, and then the old ones stay."""
         new, services = _validated(settings), self.services
-        if self._builder is None:
-            raise Refusal("Only an engine from Engine.open can be reconfigured.")
         async with self._reconfiguring:
-            for key in _FIXED_WHILE_OPEN:
-                if getattr(new, key) != getattr(services.settings, key):
-                    raise Refusal(f"{key} can't change while the engine is open.", code="needs_restart", key=key)
-            services.mask.add(*known_secrets(new))
-            snapshot = self._builder.build(new, services.snapshot)
-            require_workable(services, snapshot)
+            snapshot, old = self._snapshot_of(new), services.settings
             await self.store.write(lambda connection: library.sync(connection, new.blueprints))
             services.swap(snapshot)
+            for name, model in old.models.items():
+                if new.models.get(name) != model:  # the change may be what mends it, so its failures are forgotten
+                    services.availability.breakers.pop(name, None)
             await self.store.write(questions.recheck_limits)
+
+    def _snapshot_of(self, new: EngineSettings) -> Snapshot:
+        if self._builder is None:
+            raise Refusal("Only an engine from Engine.open can be reconfigured.")
+        for key in _FIXED_WHILE_OPEN:
+            if getattr(new, key) != getattr(self.services.settings, key):
+                raise Refusal(f"{key} can't change while the engine is open.", code="needs_restart", key=key)
+        self.services.mask.add(*known_secrets(new))
+        snapshot = self._builder.build(new, self.services.snapshot)
+        require_workable(self.services, snapshot)
+        return snapshot
 
     @asynccontextmanager
     async def working(

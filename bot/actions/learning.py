@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import structlog
 from sqlalchemy import Connection
@@ -114,7 +114,10 @@ async def learn_once(config: Config, services: Services, *, drafting: bool = Tru
 
 async def keep_learning(config: Config, services: Services) -> None:
     """Makes passes until cancelled. If that is turned off, it only settles calls that a killed pass left open."""
+    first_settings = services.settings
     while True:
+        if services.settings is not first_settings:  # the config was reloaded
+            config = cast("Config", services.settings)
         await services.store.write(lambda connection: ledger.settle_overdue(connection, services.clock()))
         try:
             problems = (await learn_once(config, services)).problems if config.learning.background else []

@@ -66,7 +66,7 @@ def revoke_before_admission(context: Context, person: str) -> None:
 async def follow_config(store: Store, config: Config, channels: Mapping[str, Channel]) -> None:
     """Ends the work and revokes the credentials of people whom the config does not admit.
 
-    A gateway calls this at start-up, before any work goes on.
+    A gateway calls this at start-up, before any work goes on, and after a reload.
     """
     origins, held = await store.read(partial(_unlisted, config))
     doubtful = list({person for person, _ in origins} | {credential.person for credential in held})

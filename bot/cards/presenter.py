@@ -49,7 +49,7 @@ def _admins_slot(question: Question) -> str:
 class Presenter:
     def __init__(self, config: Config, services: Services, *, everything: bool) -> None:
         """Without `everything`, it presents only the jobs that this process owns."""
-        self._config, self._services, self._store, self._everything = config, services, services.store, everything
+        self.config, self._services, self._store, self._everything = config, services, services.store, everything
         self._due: set[str] = set()
         self._sweep_due = True
         self._changed = asyncio.Event()
@@ -83,7 +83,7 @@ class Presenter:
 
     async def _present(self, job_id: str) -> None:
         try:
-            await self._store.write(partial(present, self._config, self._services, job_id))
+            await self._store.write(partial(present, self.config, self._services, job_id))
         except Exception:
             log.exception("can't present a job; it will be tried again", job=job_id)
 

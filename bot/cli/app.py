@@ -48,6 +48,7 @@ SUBCOMMANDS = {
     "eval": Subcommand("Learn", "evaluate:evaluate", "Compare blueprints with a single plain call."),
     "memory": Subcommand("Learn", "memory:app", "Show, edit or erase what Purser remembers."),
     "skills": Subcommand("Learn", "skills:app", "Import, review, publish and roll back skills."),
+    "reload": Subcommand("Operate", "reload:reload", "Put a changed config in force, with no restart."),
     "backup": Subcommand("Operate", "operations:backup", "Write all the data into one archive."),
     "restore": Subcommand("Operate", "operations:restore", "Put a backup into an empty data folder."),
     "migrate-db": Subcommand("Operate", "operations:migrate_db", "Move the data from SQLite to Postgres."),

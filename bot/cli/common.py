@@ -1,6 +1,7 @@
 """What the commands share. Nothing heavy is imported until a function here is called."""
 
 import asyncio
+import os
 import signal
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -174,3 +175,19 @@ def on_signals(react: Callable[[], None]) -> Iterator[None]:
     finally:
         for number, handler in zip(numbers, before, strict=True):
             signal.signal(number, handler)
+
+
+@contextmanager
+def on_hang_up(reload: Callable[[], None], stop: Callable[[], None]) -> Iterator[None]:
+    """Calls `reload` in the event loop on SIGHUP. A terminal that is closed sends it too, and then it means `stop`."""
+    if not hasattr(signal, "SIGHUP"):  # Windows
+        yield
+        return
+    loop, had_terminal = asyncio.get_running_loop(), os.isatty(2)
+    before = signal.signal(
+        signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(stop if had_terminal and not os.isatty(2) else reload)
+    )
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGHUP, before)

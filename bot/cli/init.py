@@ -54,7 +54,7 @@ def init(
         return
     print(f"\n{asyncio.run(invitation.invite_admin(written))}\n")
     if app.is_serving(written.data_dir):
-        print("Purser is serving already. Restart it to use the new config.")
+        print(f"Purser is serving already. `{program()} reload{option}` puts the new config in force.")
     elif _wants_to_serve():
         serve.serve(path)
     else:

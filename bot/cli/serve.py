@@ -4,11 +4,16 @@ import asyncio
 import gc
 import shlex
 import sys
+import time
 from contextlib import nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from bot.cli.common import ConfigOption, load_config, load_models, on_signals, open_engine
+from bot.cli.common import ConfigOption, load_config, load_models, on_hang_up, on_signals, open_engine, operator
 from bot.cli.printing import program
+
+if TYPE_CHECKING:
+    from bot.context import GatewayContext
 
 
 def serve(config: ConfigOption = None) -> None:
@@ -18,37 +23,54 @@ def serve(config: ConfigOption = None) -> None:
 
 async def _serve(given: Path | None) -> None:
     gc.disable()  # Start-up makes little garbage, and collecting during it would make it a quarter slower.
+    stopping, reloading = asyncio.Event(), asyncio.Event()
+    # Before the imports, which take seconds: unless it is handled, SIGHUP ends a process.
+    with on_hang_up(reloading.set, stopping.set):
+        import structlog
+
+        from bot.config import file
+        from bot.gateway import app, listener, platforms
+        from bot.gateway.reloader import Reloader
+        from engine.model.prices import price_table
+
+        with on_signals(stopping.set):
+            read_at, config = time.time(), load_config(given)
+            with nullcontext() if config.cluster else app.sole_gateway(config.data_dir):
+                async with open_engine(given, config, log_level="info") as engine:
+                    price_table.cache_clear()  # The models have their prices by now, and the table takes 10 MB.
+                    channels = platforms.build_all(config)
+                    load_models(engine)
+                    gc.freeze()  # Later collections skip all that was loaded, which keeps their pauses short.
+                    gc.enable()
+                    reloader = Reloader("gateway", file.find(given), config, read_at, engine)
+                    async with (
+                        app.running(config, engine, channels, serving=True) as up,
+                        reloader.following(reloading, operator(), up.use),
+                        listener.listening(up.context),
+                    ):
+                        await _say_it_serves(up.context, given)
+                        await stopping.wait()
+                        structlog.get_logger().info("Purser is stopping")
+
+
+async def _say_it_serves(gateway: "GatewayContext", given: Path | None) -> None:
     import structlog
 
     from bot.config import addresses
-    from bot.gateway import app, listener, platforms
     from bot.records import people
-    from engine.model.prices import price_table
 
-    log, stopping = structlog.get_logger(), asyncio.Event()
-    with on_signals(stopping.set):
-        config = load_config(given)
-        with nullcontext() if config.cluster else app.sole_gateway(config.data_dir):
-            async with open_engine(given, config, log_level="info") as engine:
-                price_table.cache_clear()  # The models have their prices by now, and the table takes 10 MB.
-                channels = platforms.build_all(config)
-                load_models(engine)
-                gc.freeze()  # Later collections skip all that was loaded, which keeps their pauses short.
-                gc.enable()
-                async with app.running(config, engine, channels, serving=True) as up, listener.listening(up.context):
-                    log.info("Purser is serving", channels=", ".join(config.channel_settings), web=config.web.listen)
-                    if not any(channel.capabilities.receives for channel in channels):
-                        log.info(_how_to_get_in(addresses.origin(config.web), given))
-                    elif not await engine.store.read(lambda connection: people.admins(connection, config)):
-                        log.warning("Nobody is an admin. `purser users link` makes a one-time link for the first one.")
-                    if config.memory.warning:
-                        log.warning(config.memory.warning)
-                    elif not config.memory.uses_gateway and "mode" not in config.memory.model_fields_set:
-                        log.info("Memory is curated only")
-                    if sys.stderr.isatty():
-                        log.info("The bot answers only while this is running. Ctrl-C stops it.")
-                    await stopping.wait()
-                    log.info("Purser is stopping")
+    log, config = structlog.get_logger(), gateway.config
+    log.info("Purser is serving", channels=", ".join(config.channel_settings), web=config.web.listen)
+    if not any(channel.capabilities.receives for channel in gateway.channels.values()):
+        log.info(_how_to_get_in(addresses.origin(config.web), given))
+    elif not await gateway.services.store.read(lambda connection: people.admins(connection, config)):
+        log.warning("Nobody is an admin. `purser users link` makes a one-time link for the first one.")
+    if config.memory.warning:
+        log.warning(config.memory.warning)
+    elif not config.memory.uses_gateway and "mode" not in config.memory.model_fields_set:
+        log.info("Memory is curated only")
+    if sys.stderr.isatty():
+        log.info("The bot answers only while this is running. Ctrl-C stops it.")
 
 
 def _how_to_get_in(address: str, config_file: Path | None) -> str:

@@ -42,6 +42,7 @@ StartLimitIntervalSec=0
 
 [Service]
 ExecStart={" ".join([_quoted(program), *(_quoted(word.replace("$", "$$")) for word in arguments)])}
+ExecReload=kill -HUP $MAINPID
 Environment={_quoted(f"PATH={search_path}")}
 EnvironmentFile=-{str(config.with_name("purser.env")).replace("%", "%%")}
 Restart=always

@@ -2,13 +2,14 @@
 
 import asyncio
 import gc
+import time
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bot.cli.common import ConfigOption, load_config, load_models, on_signals, open_engine
+from bot.cli.common import ConfigOption, load_config, load_models, on_hang_up, on_signals, open_engine, operator
 from engine.values import Refusal
 
 
@@ -26,11 +27,7 @@ def worker(
 async def _work(given: Path | None, listen: str | None) -> None:
     import structlog
 
-    from bot.gateway import app, listener
-    from engine.engine import GRACE_SECONDS
-    from engine.store.opening import require_cluster_extra
-
-    log, this = structlog.get_logger(), asyncio.current_task()
+    log, this, reloading = structlog.get_logger(), asyncio.current_task(), asyncio.Event()
     assert this
 
     def stop() -> None:
@@ -38,8 +35,14 @@ async def _work(given: Path | None, listen: str | None) -> None:
             log.info("The worker is stopping")
             this.cancel()
 
-    with on_signals(stop):
-        config = load_config(given)
+    with on_signals(stop), on_hang_up(reloading.set, stop):
+        from bot.config import file
+        from bot.gateway import app, listener
+        from bot.gateway.reloader import Reloader
+        from engine.engine import GRACE_SECONDS
+        from engine.store.opening import require_cluster_extra
+
+        read_at, config = time.time(), load_config(given)
         if (settings := config.cluster) is None:
             raise Refusal("A worker needs database_url and [cluster] in the config. Without them, `serve` does it all.")
         for package in ("asyncpg", "temporalio"):
@@ -55,6 +58,7 @@ async def _work(given: Path | None, listen: str | None) -> None:
             await cluster.join(engine.services)
             load_models(engine)
             gc.freeze()  # as in `serve`
-            await TemporalRunner(engine.services, settings, engine.presence).run(
-                GRACE_SECONDS, on_ready=lambda: log.info("The worker is ready", temporal=settings.temporal)
-            )
+            async with Reloader("worker", file.find(given), config, read_at, engine).following(reloading, operator()):
+                await TemporalRunner(engine.services, settings, engine.presence).run(
+                    GRACE_SECONDS, on_ready=lambda: log.info("The worker is ready", temporal=settings.temporal)
+                )

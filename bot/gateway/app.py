@@ -7,9 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import structlog
 from filelock import FileLock, Timeout
 from sqlalchemy import Connection
 
@@ -26,6 +24,7 @@ from bot.config.schema import Config
 from bot.context import GatewayContext
 from bot.gateway import platforms
 from bot.gateway.hook_runner import HookRunner
+from bot.gateway.loops import cancel, in_background
 from bot.gateway.scheduler import Scheduler
 from bot.outbox.sender import Sender
 from bot.records import hooks as hook_rows
@@ -37,14 +36,11 @@ from channels.base import Channel, Loop
 from channels.errors import Misconfigured
 from engine.engine import GRACE_SECONDS, Engine
 from engine.services import ChatTool, Services
-from engine.store.base import Store
+from engine.store.base import Store, Topic
 from engine.values import Refusal
-
-log = structlog.get_logger()
 
 __all__ = ["Gateway", "equipped", "is_serving", "running", "sole_gateway"]
 
-RESTART_SECONDS = 5
 TIDY_SECONDS = 3600
 SEND_GRACE_SECONDS = 2
 
@@ -60,6 +56,15 @@ class Gateway:
         await self.inbox.settle()
         await self.presenter.catch_up()
         return await self.context.sender.flush(seconds)
+
+    async def use(self, config: Config) -> None:
+        """Takes a config that the engine has put in force, and ends the work of whoever it no longer admits."""
+        context = self.context
+        context.config = self.presenter.config = config
+        for name, settings in config.channel_settings.items():
+            context.channels[name].use_allow_lists(settings)
+        context.services.store.signals.fire([(Topic.HOOK, "")])  # a hook may have come or gone
+        await removal.follow_config(context.services.store, config, context.channels)
 
 
 @asynccontextmanager
@@ -88,7 +93,7 @@ async def running(
             in_turn = await stack.enter_async_context(taking_turns(services, config.data_dir / "serve.lock"))
 
         async def start_loops(*loops: Loop) -> None:
-            await stack.enter_async_context(_in_background(*(partial(in_turn, loop) for loop in loops)))
+            await stack.enter_async_context(in_background(*(partial(in_turn, loop) for loop in loops)))
 
         for channel in channels:
             channel.in_turn = in_turn if clustered else None
@@ -101,7 +106,7 @@ async def running(
             await stack.enter_async_context(equipped(services, serving=serving, channels=channels))
             await stack.enter_async_context(engine.working(adopts=serving, grace_seconds=grace_seconds))
         context = GatewayContext(config, services, by_name, sender)
-        stack.push_async_callback(_cancel, context.background_tasks)
+        stack.push_async_callback(cancel, context.background_tasks)
         inbox = Inbox(context, engine.probation)
         await start_loops(inbox.run)
         if serving:
@@ -173,34 +178,8 @@ def _to_read_from(config: Config) -> list[Channel]:
     return [platforms.build(config, name) for name in config.channel_settings if name != "telegram"]
 
 
-@asynccontextmanager
-async def _in_background(*loops: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
-    tasks = {asyncio.create_task(_restarting(loop)) for loop in loops}
-    await asyncio.sleep(0)  # so that they are listening before anything is signalled
-    try:
-        yield
-    finally:
-        await _cancel(tasks)
-
-
 async def _without_election(loop: Loop) -> None:
     await loop()
-
-
-async def _restarting(loop: Callable[[], Awaitable[None]]) -> None:
-    """Restarts a loop that fails, on a full disk say. That is safe, since all its state is in the database."""
-    while True:
-        try:
-            await loop()
-        except Exception:
-            log.exception("a background loop failed, and will start again")
-            await asyncio.sleep(RESTART_SECONDS)
-
-
-async def _cancel(tasks: "set[asyncio.Task[Any]]") -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def _delete_old_rows(store: Store) -> None:

@@ -62,6 +62,9 @@ class SlackChannel(Channel):
     def use_bookmarks(self, bookmarks: Bookmarks) -> None:
         self._bookmarks = bookmarks
 
+    def use_allow_lists(self, settings: SlackSettings) -> None:
+        self._settings = self._people.settings = settings
+
     def routes(self) -> list[web.RouteDef]:
         return [] if self._settings.app_token else [web.post(EVENTS_PATH, self._serve)]
 

@@ -25,7 +25,7 @@ _NOT_FULL_MEMBERS = ("deleted", "is_app_user", "is_bot", "is_restricted", "is_st
 
 class People:
     def __init__(self, api: Api, settings: SlackSettings, clock: Callable[[], float] = time.monotonic) -> None:
-        self._api, self._settings = api, settings
+        self._api, self.settings = api, settings
         self._dms: Cache[str, str] = Cache(10_000)
         self._names: Cache[str, str] = Cache(10_000, _NAME_SECONDS, clock)
         self._users: Cache[str, Json] = Cache(1000, _MEMBERSHIP_SECONDS, clock)
@@ -93,14 +93,14 @@ class People:
 
         Raises Unavailable or RateLimited if Slack can't say, so that a member isn't taken for a stranger.
         """
-        if not self._settings.allow_workspace and not await self._in_a_group(person):
+        if not self.settings.allow_workspace and not await self._in_a_group(person):
             return False
         user, team = await self._user(person), (await self._api.identity()).team
         teams = [user.get("team_id"), *(user.get("enterprise_user") or {}).get("teams", ())]
         return team in teams and not any(user.get(flag) for flag in _NOT_FULL_MEMBERS)
 
     async def _in_a_group(self, person: str) -> bool:
-        for group in self._settings.allow_groups:
+        for group in self.settings.allow_groups:
             if (members := self._groups.get(group)) is None:
                 found = await self._look_up("usergroups.users.list", usergroup=group)
                 members = self._groups.put(group, frozenset(found.get("users", ())))

@@ -12,6 +12,8 @@ _APP_TOKEN = "an app-level token (xapp-…), under Basic Information"
 
 
 class SlackSettings(ChannelSettings):
+    ALLOW_LISTS = (*ChannelSettings.ALLOW_LISTS, "allow_workspace", "allow_groups")
+
     bot_token: SecretStr
     app_token: SecretStr | None = None  # Socket Mode; without it, HTTP
     signing_secret: SecretStr | None = None

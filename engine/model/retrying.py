@@ -48,11 +48,12 @@ class Availability:
 
     def __init__(self) -> None:
         self.breakers: defaultdict[str, Breaker] = defaultdict(Breaker)
-        self._throttles: dict[tuple[str, str | None], Throttle] = {}
+        self._throttles: dict[tuple[str, str | None, int | None], Throttle] = {}
 
     def throttle(self, route: Route, clock: Callable[[], float]) -> Throttle:
-        if (key := (route.model.name, route.api_key)) not in self._throttles:
-            self._throttles[key] = Throttle(route.model.settings.max_concurrent_calls, clock)
+        most = route.model.settings.max_concurrent_calls  # part of the key, since a reload may change it
+        if (key := (route.model.name, route.api_key, most)) not in self._throttles:
+            self._throttles[key] = Throttle(most, clock)
         return self._throttles[key]
 
 

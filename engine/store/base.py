@@ -28,6 +28,7 @@ class Topic(Enum):
     SCHEDULE = auto()
     HOOK = auto()  # a webhook has a new delivery, or new settings
     KEYS = auto()  # a personal key was stored
+    RELOAD = auto()  # a reload of the config was asked for, or has moved on
     ELSEWHERE = auto()  # another process has committed something
 
 
