@@ -11,8 +11,9 @@ from bot.chat.commands import catalog
 from bot.cli.setup import asking
 from bot.cli.setup.trials import Inconclusive, try_channel
 from bot.config import file
-from bot.config.channel_plugins import BUILT_IN, ENTRY_POINT, channel_class
+from bot.config.channel_plugins import ENTRY_POINT, channel_class
 from bot.config.errors import validated
+from channels import builtin
 from channels.base import Channel, Commands, Question
 from engine.values import Refusal
 
@@ -21,8 +22,8 @@ Keys = dict[str, Any]  # as they will be written, with any "${NAME}" not filled 
 
 def installed() -> list[str]:
     """Names the channels that a config can turn on, Purser's own first. It imports none of them."""
-    plugins = sorted({entry.name for entry in entry_points(group=ENTRY_POINT)} - set(BUILT_IN))
-    return [name for name in (*BUILT_IN, *plugins) if name != "terminal"]
+    plugins = {entry.name for entry in entry_points(group=ENTRY_POINT)} - {*builtin.NAMES, "terminal"}
+    return [*builtin.NAMES, *sorted(plugins)]
 
 
 def section(channel: type[Channel], api_base: str | None, public_url: str | None) -> Keys:
@@ -77,7 +78,7 @@ class _Interview:
     def _built(self, keys: Keys) -> Channel:
         name = self._channel.name
         settings = validated(
-            self._channel.Settings, file.expanded(keys), name if name in BUILT_IN else f"channels.{name}"
+            self._channel.Settings, file.expanded(keys), name if name in builtin.NAMES else f"channels.{name}"
         )
         return self._channel.create(settings, public_url=self.public_url)
 

@@ -11,8 +11,9 @@ import tomlkit
 
 from bot.cli.setup import asking, chat_questions, model_questions
 from bot.config import file
-from bot.config.channel_plugins import BUILT_IN, channel_class
+from bot.config.channel_plugins import channel_class
 from bot.config.errors import validated
+from channels import builtin
 from channels.base import Channel
 from engine.budget.limits import Periods
 from engine.settings import EngineSettings
@@ -50,7 +51,7 @@ def write_config(path: Path, given: Given) -> None:
     sections: dict[str, Any] = {"web": {"public_url": given.public_url}} if given.public_url else {}
     api_bases = {"telegram": given.telegram_api_base, "slack": given.slack_api_base}
     for channel in _chosen_channels():
-        table = sections if channel.name in BUILT_IN else sections.setdefault("channels", {})
+        table = sections if channel.name in builtin.NAMES else sections.setdefault("channels", {})
         table[channel.name] = chat_questions.section(channel, api_bases.get(channel.name), given.public_url)
 
     # These come before the model, whose trial call counts against them.
