@@ -59,6 +59,12 @@ def dollars(amount: int) -> str:
     return f"${amount / DOLLAR:,.2f}"
 
 
+def exact_usd(amount: int) -> str:
+    """An amount for a form's field. It is not rounded, so that saving the form unchanged keeps the amount."""
+    whole, part = divmod(amount, DOLLAR)
+    return f"{whole}.{f'{part:06}'.rstrip('0'):0<2}"
+
+
 def cost_in_parts(cost: int, assumed: int, ceiling: int | None = None) -> tuple[str, str]:
     """A cost as people see it everywhere: the figure, and how it divides if a part of it is only assumed."""
     figure = dollars(cost) if ceiling is None else f"{dollars(cost)} of {dollars(ceiling)}"

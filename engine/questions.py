@@ -1,6 +1,7 @@
 """Asks, decides and closes the questions that jobs wait on. An answer commits once, together with its effect."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import get_args
@@ -127,6 +128,12 @@ def recheck_limits(connection: Connection) -> None:
     """Wakes the jobs that wait for a daily or monthly limit, after a setting may have changed."""
     for job_id in connection.scalars(select(questions.c.job_id).where(questions.c.kind == "limit", _OPEN)).all():
         jobs.wake(connection, job_id)
+
+
+def waiting_for(connection: Connection) -> Counter[Subject]:
+    """How many jobs wait for each subject's daily or monthly limit."""
+    asked = connection.scalars(select(questions.c.data).where(questions.c.kind == "limit", _OPEN))
+    return Counter(LimitQuestion.model_validate_json(data).limit.subject for data in asked)
 
 
 def limit_was_set(connection: Connection, subject: Subject, period: Period) -> None:

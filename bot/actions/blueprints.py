@@ -23,6 +23,7 @@ from bot.records import audit, chats
 from channels.messages import Address
 from engine.blueprints import library
 from engine.blueprints.library import Data, Revision
+from engine.budget import named
 from engine.requester import Requester
 from engine.schema.blueprint import read_stored
 from engine.services import Services
@@ -185,7 +186,12 @@ def rename(context: Context, by: Requester, name: str, new_name: str) -> Revisio
     by.require_admin()
     old, new = get(context.connection, name).name, library.valid_name(new_name)
     if new != old:
+        for budget_name, budget in context.config.budgets.items():
+            if old in budget.blueprints and new not in budget.blueprints:
+                text = f"[budgets.{budget_name}] in the config lists {old}, and would lose it. List {new} there first."
+                raise Conflict(text, code="listed_in_a_budget", budget=budget_name)
         library.rename(context.connection, old, new)
+        named.follow_rename(context.connection, old, new)
         audit.record(context.connection, by, "renamed a blueprint", new, f"from {old}")
     return get(context.connection, new)
 

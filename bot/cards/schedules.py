@@ -13,7 +13,7 @@ from channels.markdown import escape
 from channels.messages import Button, Outgoing
 from engine.blueprints.library import Revision
 from engine.money import cost_in_words, dollars
-from engine.questions import limit_name
+from engine.questions import name_of
 from engine.requester import Requester
 from engine.schema.limit import Limit
 
@@ -186,16 +186,14 @@ def _entry(status: Status) -> str:
 
 def _lower_limit(schedule: Schedule, limits: Sequence[Limit]) -> str | None:
     monthly = [
-        (limit.ceiling, limit.scope)
+        (limit.ceiling, name_of(limit))
         for limit in limits
         if limit.ceiling is not None and limit.scope.endswith("monthly")
     ]
     if not monthly or min(monthly)[0] >= schedule.monthly_cap:
         return None
-    ceiling, scope = min(monthly)
-    return (
-        f"It also counts towards the {limit_name(scope)} limit of {dollars(ceiling)}, and waits when that is reached."
-    )
+    ceiling, name = min(monthly)
+    return f"It also counts towards the {escape(name)} limit of {dollars(ceiling)}, and waits when that is reached."
 
 
 def _when(schedule: Schedule) -> str:

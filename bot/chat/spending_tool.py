@@ -61,5 +61,7 @@ class ShowSpending(Tool[Enquiry]):
         for use in limits:
             left = dollars(max(use.ceiling - use.spent, 0))
             yield f"The {limit_name(use.limit.scope)} limit of {dollars(use.ceiling)} has {left} left."
-        if not limits:
+        if budgets := spending.budgets_here(connection, self._viewer, periods, now):
+            yield f"Their work here counts in these budgets, whose managers see what is left: {', '.join(budgets)}."
+        elif not limits:
             yield "There is no daily or monthly limit."

@@ -1,8 +1,9 @@
 """`purser usage`, which prints what was spent."""
 
 import json
+import time
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, tzinfo
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,14 +13,14 @@ import typer
 from bot.cli.common import ConfigOption, operator, read, time_settings
 from bot.cli.printing import print_table, program
 from engine.money import DOLLAR, cost_as_json, cost_in_parts, cost_in_words, dollars
-from engine.values import Refusal, shortened
+from engine.values import Refusal, did_you_mean, shortened
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
     from engine.budget.usage import Spending
 
-GROUPINGS = ("day", "person", "run", "blueprint", "stage", "model")
+GROUPINGS = ("day", "person", "budget", "chat", "run", "blueprint", "stage", "model")
 MOST_RUNS = 15
 _COUNTS = ("calls", "paid_calls", "input_tokens", "output_tokens", "cached_tokens")
 
@@ -34,6 +35,8 @@ class _Tables:
     total: "Spending"
     groups: "dict[str, list[Spending]]"  # in the order of GROUPINGS
     labels: dict[tuple[str, str | None], str]  # by grouping and key, for rows whose key alone says too little
+    month_ends: dict[tuple[str, str | None], int | None]  # likewise; None unless the period is this month
+    month_end: int | None  # where this month will end, if the period reaches today
 
 
 def usage(
@@ -41,14 +44,21 @@ def usage(
     period: PeriodOption = "month",
     as_json: Annotated[bool, typer.Option("--json", help="Print every row as JSON, with token counts.")] = False,
     until: UntilOption = "",
+    budget: Annotated[str, typer.Option(metavar="NAME", help="Only what counted in this budget.")] = "",
 ) -> None:
-    """Show what was spent, by day, person, run, blueprint, stage and model."""
+    """Show what was spent, by day, person, budget, chat, run, blueprint, stage and model."""
     since, last = period_days(period, until, config)
-    tables = read(config, partial(_tables, since or date.min, last or date.max))
+    tables = read(
+        config,
+        partial(_tables, since or date.min, last or date.max, time_settings(config).zone, budget.strip().lower()),
+    )
     if as_json:
         days = {"since": since and since.isoformat(), "until": last and last.isoformat()}
-        by = {f"by_{by}": [{by: row.key, **_figures(row)} for row in rows] for by, rows in tables.groups.items()}
-        print(json.dumps({**days, **_figures(tables.total), **by}, indent=2))
+        by = {
+            f"by_{by}": [{by: row.key, **_figures(row, tables.month_ends[by, row.key])} for row in rows]
+            for by, rows in tables.groups.items()
+        }
+        print(json.dumps({**days, **_figures(tables.total, tables.month_end), **by}, indent=2))
     elif last:
         _print(tables, f"from {since} to {last}" if since else f"up to {last}")
     else:
@@ -81,17 +91,30 @@ def _named_days(period: str, given: Path | None) -> tuple[date | None, date | No
 
 
 def _today(given: Path | None) -> date:
-    return datetime.now(time_settings(given).zone).date()
+    return datetime.fromtimestamp(_now(), time_settings(given).zone).date()
 
 
-def _tables(since: date, until: date, connection: "Connection") -> _Tables:
+def _now() -> float:
+    return time.time()
+
+
+def _tables(since: date, until: date, zone: tzinfo, budget_name: str, connection: "Connection") -> _Tables:
     from bot.actions import spending
+    from engine.budget.named import Budget
 
-    report = spending.report(connection, operator(), since, until)
-    run_costs = spending.by_run(connection, operator(), since, until, MOST_RUNS)
+    budget = Budget(budget_name) if budget_name else None
+    outlook = spending.outlook(connection, operator(), zone, _now(), budget)
+    if budget and budget.name not in (known := outlook.forecast.began):
+        raise Refusal(f"No call has counted in a budget named {budget.name[:60]}.{did_you_mean(budget.name, known)}")
+    report = spending.report(connection, operator(), since, until, budget)
+    run_costs = (
+        spending.RunCosts([], {}) if budget else spending.by_run(connection, operator(), since, until, MOST_RUNS)
+    )
     groups = {
         "day": report.spent.by("day")[::-1],
         "person": report.spent.by("person"),
+        "budget": report.spent.by("budget"),
+        "chat": report.spent.by("chat"),
         "run": run_costs.rows,
         "blueprint": report.spent.by("blueprint"),
         "stage": report.spent.by("stage"),
@@ -101,15 +124,20 @@ def _tables(since: date, until: date, connection: "Connection") -> _Tables:
     named = ((person, name) for person, name in report.names.items() if not person.endswith(name))
     labels |= {("person", person): f"{person} ({shortened(name, 40)})" for person, name in named}
     labels |= {("run", run.id): f"{run.id} {shortened(run.objective, 30)}" for run in run_costs.runs.values()}
-    return _Tables(report.spent.total, {by: groups[by] for by in GROUPINGS}, labels)
+    labels |= {("chat", row.key): shortened(report.chat_name(row.key), 60) for row in groups["chat"]}
+    labels["budget", None] = "(in no budget)"
+    month_ends = {(by, row.key): outlook.of_row(report, by, row) for by, rows in groups.items() for row in rows}
+    month_end = outlook.month_end if until >= outlook.forecast.today else None
+    return _Tables(report.spent.total, {by: groups[by] for by in GROUPINGS}, labels, month_ends, month_end)
 
 
-def _figures(spent: "Spending") -> dict[str, Any]:
+def _figures(spent: "Spending", month_end: int | None) -> dict[str, Any]:
     return {
         **cost_as_json(spent.cost, spent.assumed),
         "written_off_usd": spent.written_off / DOLLAR,
         "own_key_usd": spent.own_key / DOLLAR,
         **{name: getattr(spent, name) for name in _COUNTS},
+        "month_end_usd": None if month_end is None else month_end / DOLLAR,
     }
 
 
@@ -126,8 +154,14 @@ def _print(tables: _Tables, when: str) -> None:
         print(about_assumed(total.assumed), f"To set it against the provider's bill: {program()} write-off")
     if total.written_off:
         print(f"A further {dollars(total.written_off)} was written off.")
-    figures = ("Spent", *(("Billed", "Assumed") if total.assumed else ()), "Paid calls", "Tokens in", "Tokens out")
+    if tables.month_end:
+        print(f"At this rate the month ends at {dollars(tables.month_end)}.")
+    usual = ("Spent", *(("Billed", "Assumed") if total.assumed else ()), "Paid calls", "Tokens in", "Tokens out")
     for by, rows in tables.groups.items():
+        if not rows or (by == "budget" and not any(row.key for row in rows)):
+            continue
+        looks_ahead = by in ("budget", "chat") and tables.month_ends[by, rows[0].key] is not None
+        figures = (*usual, "Month's end") if looks_ahead else usual
         shown = rows[:MOST_RUNS] if by == "run" else rows
         cells = [
             (
@@ -135,6 +169,7 @@ def _print(tables: _Tables, when: str) -> None:
                 cost_in_parts(row.cost, row.assumed)[0],
                 *((dollars(row.billed), dollars(row.assumed)) if total.assumed else ()),
                 *(f"{count:,}" for count in (row.paid_calls, row.input_tokens, row.output_tokens)),
+                *([dollars(tables.month_ends[by, row.key] or 0)] if looks_ahead else ()),
             )
             for row in shown
         ]

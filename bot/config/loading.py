@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 from pydantic.alias_generators import to_snake
 
-from bot.config import channel_plugins, file, hooks, providers
+from bot.config import budgets, channel_plugins, file, hooks, providers
 from bot.config.errors import validated
 from bot.config.schema import Config
 from bot.config.syntax import Lines
@@ -58,6 +58,8 @@ def _checked(path: Path | None, data: dict[str, Any], *, needs_model: bool) -> C
         for key, why in config.problems(blueprint, at_start=True).items()
     ]
     problems += hooks.problems(config.hooks, config.channel_settings, config.limits.max_text_chars)
+    for name, budget in config.budgets.items():
+        problems += [f"budgets.{name}.{key}: {why}" for key, why in budgets.problems(config, budget).items()]
     if problems:
         raise Refusal("\n".join(problems))
     return config

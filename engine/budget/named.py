@@ -13,6 +13,7 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select, upda
 
 from engine.budget.settings import BudgetSettings
 from engine.money import micro
+from engine.requester import Requester
 from engine.schema.limit import Limit, Period, Spender, Subject, Today
 from engine.store.prepared import Prepared
 from engine.store.tables import blueprints, budget_entries, budgets, facts, runs
@@ -63,6 +64,9 @@ class Budget:
     @property
     def subject(self) -> Subject:
         return Subject("budget", self.name)
+
+    def is_managed_by(self, by: Requester) -> bool:
+        return by.admin or by.person in self.managers
 
     def cap(self, period: Period) -> int | None:
         return self.daily_cap if period == "day" else self.monthly_cap

@@ -1,4 +1,4 @@
-"""What was spent over a period, broken down by day, person, blueprint, model and stage."""
+"""What was spent over a period, broken down by day, person, blueprint, model, stage, chat and budget."""
 
 import csv
 import io
@@ -7,18 +7,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property, partial
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, case, func, literal, select
 
+from engine.budget.forecast import Forecast
 from engine.budget.usage import SUMS, Spending
 from engine.money import DOLLAR
 from engine.requester import Requester
 from engine.store.base import Store
 from engine.store.tables import blueprints, calls
 
-Grouping = Literal["day", "person", "blueprint", "model", "stage"]
-GROUPINGS: tuple[Grouping, ...] = ("day", "person", "blueprint", "model", "stage")  # as in `ix_calls_spending`
+Grouping = Literal["day", "person", "blueprint", "model", "stage", "chat", "budget"]
+GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)  # in the order of `ix_calls_spending`
 CALLS_IN_A_READ = 20_000  # a read also takes the rest of the day on which it reaches this number
 
 
@@ -27,7 +28,7 @@ class Breakdown:
     """The calls of a period, summed into one row for each combination of the groupings' values.
 
     A blueprint goes by its current name, and is None outside a run. An admin gets everyone's calls, and a member their
-    own.
+    own. With `budget`, only the calls that counted in that budget are read.
     """
 
     rows: Sequence[Any]
@@ -40,31 +41,40 @@ class Breakdown:
         since: date,
         until: date,
         groupings: Sequence[Grouping] = GROUPINGS,
+        budget: str | None = None,
     ) -> Self:
         """Reads the whole period in one statement."""
         # Grouping by the leading columns of the index needs no sorting, so only the far fewer sums are sorted.
         leading = GROUPINGS[: max(map(GROUPINGS.index, groupings), default=0) + 1]
-        columns = [calls.c[name] for name in leading]
+        columns = [calls.c.budgets.label(name) if name == "budget" else calls.c[name] for name in leading]
         in_period = select(*columns, *(figure.label(f"sum_{number}") for number, figure in enumerate(SUMS)))
         in_period = in_period.where(calls.c.day.between(str(since), str(until)))
         if not viewer.admin:
             in_period = in_period.where(calls.c.person == viewer.person)
+        if budget:
+            in_period = in_period.where((" " + calls.c.budgets + " ").contains(f" {budget} ", autoescape=True))
         sums = in_period.group_by(*columns).subquery()
         keys = [sums.c[name] for name in groupings]
-        shown = (_current_name(key) if key.name == "blueprint" else key for key in keys)
+        shown = (_as_shown(key, budget) for key in keys)
         query = select(*shown, *map(func.sum, list(sums.c)[len(columns) :]))
         return cls(connection.execute(query.group_by(*keys).order_by(*keys)).all())
 
     @classmethod
     async def load(
-        cls, store: Store, viewer: Requester, since: date, until: date, groupings: Sequence[Grouping] = GROUPINGS
+        cls,
+        store: Store,
+        viewer: Requester,
+        since: date,
+        until: date,
+        groupings: Sequence[Grouping] = GROUPINGS,
+        budget: str | None = None,
     ) -> Self:
         """Reads the period some days at a time, so that chats get their turn at the store's few connections."""
 
         def some_days(first: date, connection: Connection) -> tuple[date, Sequence[Any]]:
             days = select(calls.c.day).where(calls.c.day.between(str(first), str(until))).order_by(calls.c.day)
             last = date.fromisoformat(connection.scalar(days.offset(CALLS_IN_A_READ).limit(1)) or str(until))
-            return last, cls.read(connection, viewer, first, last, groupings).rows
+            return last, cls.read(connection, viewer, first, last, groupings, budget).rows
 
         rows: list[Any] = []
         while True:
@@ -83,11 +93,16 @@ class Breakdown:
         return _summed(None, self._figures)
 
     def by(self, grouping: Grouping) -> list[Spending]:
-        """Days come oldest first, and every other grouping costliest first."""
+        """Days come oldest first, and every other grouping costliest first.
+
+        A call is in the row of each budget that it counted in, so the budgets' rows may add up to more than the total.
+        """
         column = self.rows[0]._fields.index(grouping) if self.rows else 0
         groups = defaultdict(list)
         for row, figures in zip(self.rows, self._figures, strict=True):
-            groups[row[column]].append(figures)
+            key = row[column]
+            for one in key.split() if key and grouping == "budget" else (key,):
+                groups[one].append(figures)
         summed = [_summed(key, figures) for key, figures in groups.items()]
         return summed if grouping == "day" else sorted(summed, key=lambda group: (-group.cost, group.key or ""))
 
@@ -101,32 +116,59 @@ class Breakdown:
         days = (since + timedelta(days=offset) for offset in range((until - since).days + 1))
         return [(day, spent.get(day.isoformat(), nothing)) for day in days]
 
-    def as_csv(self, names: Mapping[str, str]) -> str:
-        """Writes a line for each row of a breakdown by all groupings. `names` has people's names by their ids."""
+    def as_csv(self, names: Mapping[str, str], forecast: Forecast | None = None, budget: str | None = None) -> str:
+        """Writes a line for each row of a breakdown by all groupings. `names` has people's names by their ids.
+
+        With a forecast, each line of the current month also has its share of where the month will end.
+        """
         out = io.StringIO()
         writer = csv.writer(out)
         tokens = ("input_tokens", "output_tokens", "cached_tokens")
         figures = ("spent_usd", "assumed_usd", "calls", *tokens, "billed_usd", "written_off_usd", "paid_calls")
-        writer.writerow(["day", "person", "name", *GROUPINGS[2:], *figures, "own_key_usd"])
-        for day, person, blueprint, model, stage, *sums in self.rows:
-            spent = Spending(None, *map(int, sums))
+        writer.writerow(
+            ["day", "person", "name", *GROUPINGS[2:5], *figures, "own_key_usd", "chat", "budgets", "month_end_usd"]
+        )
+        for row, sums in zip(self.rows, self._figures, strict=True):
+            (day, person, blueprint, model, stage), spent = row[:5], Spending(None, *map(int, sums))
+            places = (_as_text(getattr(row, name, None) or "") for name in ("chat", "budget"))
+            month_end = ""
+            if forecast and day >= str(forecast.first_day):
+                month_end = f"{forecast.month_end(spent.cost, budget) / DOLLAR:.6f}"
             texts = map(_as_text, (person, names.get(person, ""), blueprint or "", model, stage))
             amounts = (spent.cost, spent.assumed, spent.billed, spent.written_off, spent.own_key)
             cost, assumed, billed, written_off, own_key = (f"{amount / DOLLAR:.6f}" for amount in amounts)
             counts = (spent.calls, *(getattr(spent, name) for name in tokens))
-            writer.writerow([day, *texts, cost, assumed, *counts, billed, written_off, spent.paid_calls, own_key])
+            later = (billed, written_off, spent.paid_calls, own_key, *places, month_end)
+            writer.writerow([day, *texts, cost, assumed, *counts, *later])
         return out.getvalue()
 
 
-def held(connection: Connection, viewer: Requester, since: date, until: date) -> int:
+def held(connection: Connection, viewer: Requester, since: date, until: date, budget: str | None = None) -> int:
     """What is reserved for the period's open calls. That part of the assumed cost will be known in a moment."""
     # Only open calls have a deadline. There are few of them, and a condition on the day would miss that index.
-    open_calls = connection.execute(select(calls.c.day, calls.c.person, calls.c.reserved).where(calls.c.deadline > 0))
+    open_calls = connection.execute(
+        select(*calls.c["day", "person", "budgets", "reserved"]).where(calls.c.deadline > 0)
+    )
     return sum(
         call.reserved
         for call in open_calls
-        if str(since) <= call.day <= str(until) and (viewer.admin or call.person == viewer.person)
+        if str(since) <= call.day <= str(until)
+        and (viewer.admin or call.person == viewer.person)
+        and (not budget or budget in (call.budgets or "").split())
     )
+
+
+def _as_shown(key: ColumnElement[str], budget: str | None) -> ColumnElement[str]:
+    match key.name:
+        case "blueprint":
+            return _current_name(key)
+        case "chat":
+            # Each session at a terminal and each evaluation has a place of its own, whose random id tells nothing.
+            kinds = ((key.startswith(f"{kind}:"), kind) for kind in ("terminal", "evaluation"))
+            return case(*kinds, else_=key).label("chat")
+        case "budget" if budget:
+            return literal(budget).label("budget")  # one budget's report doesn't tell of the others
+    return key
 
 
 def _current_name(blueprint: ColumnElement[str]) -> ColumnElement[str]:

@@ -79,7 +79,8 @@ class MoneyQuestion(Question):
 
     @property
     def audit_detail(self) -> str:
-        return f"+{dollars(self.amount)} on the {self.kind}" if self.amount else ""
+        raised = f"budget {self.limit.budget}" if self.limit.budget else self.kind
+        return f"+{dollars(self.amount)} on the {raised}" if self.amount else ""
 
 
 class CapQuestion(MoneyQuestion):

@@ -15,6 +15,7 @@ from engine.blueprints import library
 from engine.links import links
 from engine.requester import Requester
 from engine.run.lifecycle import require_short
+from engine.schema.limit import Spender
 from engine.values import Refusal
 
 MOST_FOR_ONE_PERSON = 20
@@ -100,7 +101,9 @@ def propose(context: EngineContext, by: Requester, new: NewSchedule) -> None:
     schedules.add(connection, schedule)
     if new.page:
         watched_pages.store(connection, schedule, new.page.text)
-    limits = services.periods.limits(connection, by.person, new.parsed_at)
+    limits = services.periods.limits_of(
+        connection, Spender(by.person, place=by.place, blueprint=blueprint.name), new.parsed_at
+    )
     card = cards.proposal(schedule, blueprint, new.when.notes, limits, new.parsed_at)
     outbox.put_once(connection, schedule.address, card, cards.proposal_slot(schedule.id))
 

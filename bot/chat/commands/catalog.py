@@ -5,6 +5,7 @@ from functools import partial
 
 from bot.cards.text import lines, paragraphs, quoted
 from bot.chat.commands import (
+    budgets,
     console,
     conversation,
     feedback,
@@ -79,13 +80,21 @@ COMMANDS = {
     "forget": Entry(memory.forget, "Erase what I remember here, or one entry", "[WORDS|all]"),
     "skills": Entry(skills.skills, "The skills, and how they do", "[NAME]"),
     "usage": Entry(spending.usage, "What was spent", "[today|week|month|last month]"),
+    "budget": Entry(budgets.budget, "How your budgets stand, or raise one", "[NAME]"),
     "console": Entry(console.link, "A private link to the web console"),
     "users": Entry(people.users, "Admit or remove people, or set their daily cap", admin=True),
     "help": Entry(_help, "This list"),
 }
 # Telegram sends /start when a chat is opened.
-ALIASES = {"start": "help", "schedules": "schedule", "cancel": "stop", "models": "model", "reminders": "remind"}
-MONEY_WORDS = ("budget", "cap", "cost", "limit", "limits")
+ALIASES = {
+    "start": "help",
+    "schedules": "schedule",
+    "cancel": "stop",
+    "models": "model",
+    "reminders": "remind",
+    "budgets": "budget",
+}
+MONEY_WORDS = ("cap", "cost", "limit", "limits")
 
 
 def handler(name: str) -> Handler:

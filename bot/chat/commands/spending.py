@@ -1,6 +1,6 @@
 """The `usage` command, which says what was spent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 
 from sqlalchemy import Connection
@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from bot.actions import spending
 from bot.cards.text import bar, lines, paragraphs, quoted
 from bot.chat.request import Effect, Request
+from engine.budget.named import Budget
 from engine.budget.usage import Spending, about_assumed, days_of, own_key_in_words, summed
 from engine.money import cost_in_words, dollars
 from engine.questions import limit_name
@@ -25,14 +26,21 @@ async def usage(request: Request) -> Effect:
 
 
 def report(
-    connection: Connection, services: Services, viewer: Requester, since: date, until: date | None = None
+    connection: Connection,
+    services: Services,
+    viewer: Requester,
+    since: date,
+    until: date | None = None,
+    budget: Budget | None = None,
 ) -> str:
-    """Writes the report in Markdown. By default the period ends today."""
+    """Writes the report in Markdown. By default the period ends today. With `budget`, it is about that alone."""
     now = services.clock()
     today = services.periods.today(now)
     until = until or today
-    found = spending.report(connection, viewer, since, until)
-    run_costs = spending.by_run(connection, viewer, since, until, MOST_ROWS)
+    found = spending.report(connection, viewer, since, until, budget)
+    outlook = spending.outlook(connection, viewer, services.periods.zone, now, budget)
+    # A manager sees who spent in their budget, but not on what: other people's runs are not theirs to read.
+    run_costs = spending.RunCosts([], {}) if budget else spending.by_run(connection, viewer, since, until, MOST_ROWS)
 
     def run_name(run_id: str | None) -> str:
         if run_id is None:
@@ -49,7 +57,15 @@ def report(
         name = found.names.get(person or "")
         return quoted(f"{name} ({person})" if name else person or "", 80)
 
+    def heading_for(row: Spending) -> str:
+        month_end = outlook.of_row(found, "budget", row) if row.key else None
+        return f", heading for {dollars(month_end)}" if month_end else ""
+
+    by_chat, by_budget = found.spent.by("chat"), [] if budget else found.spent.by("budget")
+    if not viewer.private and (elsewhere := [row for row in by_chat if row.key != viewer.place]):
+        by_chat = [*(row for row in by_chat if row.key == viewer.place), summed(elsewhere, "Other chats")]
     total, who = found.spent.total, "Everyone" if found.of_everyone else quoted(viewer.label, 60)
+    who = f"The {quoted(budget.name)} budget" if budget else who
     period = f"since {_day(since)}" if until == today else f"from {_day(since)} to {_day(until)}"
     return paragraphs(
         lines(
@@ -57,13 +73,34 @@ def report(
             f"That includes {own_key_in_words(total.own_key, total.assumed)}." if total.own_key else None,
             about_assumed(total.assumed) if total.assumed else None,
             f"A further {dollars(total.written_off)} was written off." if total.written_off else None,
-            *map(_limit_line, spending.limits(connection, viewer, services.periods, now)),
+            *(() if budget else _standing(connection, services, viewer, outlook if until == today else None)),
         ),
         _section("By day", found.spent.by("day")[::-1], str),
         _section("By person", found.spent.by("person"), person_name) if found.of_everyone else None,
+        _section("By budget", by_budget, lambda name: quoted(name or "in no budget"), heading_for)
+        if any(row.key for row in by_budget)
+        else None,
+        _section(
+            "By chat", by_chat, lambda chat: "This chat" if chat == viewer.place else quoted(found.chat_name(chat), 80)
+        ),
+        _section("By blueprint", found.spent.by("blueprint"), lambda name: quoted(name or "outside runs"))
+        if budget
+        else None,
         _section("By run", run_costs.rows, run_name),
         _section("By stage", found.spent.by("stage"), str),
     )
+
+
+def _standing(
+    connection: Connection, services: Services, viewer: Requester, outlook: spending.Outlook | None
+) -> Iterator[str]:
+    periods, now = services.periods, services.clock()
+    if outlook and outlook.spent:
+        yield f"At this rate the month ends at {dollars(outlook.month_end)}."
+    yield from map(_limit_line, spending.limits(connection, viewer, periods, now))
+    managed = [name for name, one in periods.budgets.in_force(connection).items() if viewer.person in one.managers]
+    if managed and viewer.private:
+        yield f"You manage {quoted(', '.join(managed), 400)}. The command `budget` shows all that is spent there."
 
 
 def _day(day: date) -> str:
@@ -75,9 +112,14 @@ def _limit_line(use: spending.LimitUse) -> str:
     return f"{bar(use.spent, use.ceiling)} {figures}, {limit_name(use.limit.scope)} limit"
 
 
-def _section(title: str, rows: Sequence[Spending], name: Callable[[str | None], str]) -> str | None:
+def _section(
+    title: str,
+    rows: Sequence[Spending],
+    name: Callable[[str | None], str],
+    note: Callable[[Spending], str] = lambda _: "",
+) -> str | None:
     shown, rest = rows[:MOST_ROWS], rows[MOST_ROWS:]
-    listed = [f"- {name(row.key)}: {cost_in_words(row.cost, row.assumed)}" for row in shown]
+    listed = [f"- {name(row.key)}: {cost_in_words(row.cost, row.assumed)}{note(row)}" for row in shown]
     more = summed(rest)
     others = f"- {len(rest)} more: {cost_in_words(more.cost, more.assumed)}" if rest else None
     return lines(f"**{title}**", *listed, others) if rows else None

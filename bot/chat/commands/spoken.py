@@ -102,6 +102,8 @@ def _is_argument_of(name: str, words: list[str], known: Collection[str]) -> bool
         return True
     if name == "schedule" and words[0] == "cap":
         return len(words) in (3, 4) and _is_id(words[1])
+    if name == "budget":
+        return words[0] == "raise" and words[2:3] in (["by"], ["to"])
     if name == "timezone":
         return len(words) <= 2  # as in New York
     if name == "revise":

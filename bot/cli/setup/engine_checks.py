@@ -41,6 +41,8 @@ async def everything(config: Config, services: Services, thorough: bool = False)
     if (default := await services.store.read(lambda connection: library.current(connection, None))).archived:
         problem = "It is archived, so chats that have chosen no other can't start runs."
         yield Finding("warn", f"blueprint {default.name}", f"{problem} Run: purser blueprint restore {default.name}")
+    for finding in rule_checks.budgets(services, [revision.name for revision in revisions]):
+        yield finding
     for finding in _unsupported(services, "chat", "the chat", config.chat):
         yield finding
 

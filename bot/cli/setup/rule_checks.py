@@ -26,6 +26,14 @@ def everything(services: Services, blueprints: Mapping[str, Blueprint], offered:
     yield from _uneven(policies, attached | {CHAT: _attached(services, [services.settings.chat], offered)})
 
 
+def budgets(services: Services, blueprints: list[str]) -> Iterator[Finding]:
+    """A blueprint may be made after the config is read, so an unknown name there is not an error."""
+    for name, budget in services.settings.budgets.items():
+        for listed in (listed for listed in budget.blueprints if listed not in blueprints):
+            problem = f"No blueprint in use is named {listed}.{did_you_mean(listed, blueprints)}"
+            yield Finding("warn", f"budget {name}", problem)
+
+
 def _caps(services: Services, blueprints: Mapping[str, Blueprint]) -> Iterator[Finding]:
     for name, blueprint in blueprints.items():
         if warning := blueprint_review.cap_warning(services, blueprint):

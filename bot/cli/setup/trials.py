@@ -141,6 +141,8 @@ def no_room(out: OutOfBudget) -> Refusal:
         return Refusal(
             f"Not tried: one tiny call could cost about {most} or more. Check the price that the config gives."
         )
+    if budget := out.reached.limit.budget:
+        return Refusal(f"Not tried: the budget {budget} leaves no room.")
     return Refusal(f"Not tried: the {limit_name(scope)} limit leaves no room. Raise {scope}_usd under [limits].")
 
 

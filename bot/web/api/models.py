@@ -191,10 +191,11 @@ class UsageQuery(Settings):
     by: Grouping = "day"
     since: date | None = Field(None, description="By default the first of this month")
     until: date | None = Field(None, description="By default today")
+    budget: str | None = Field(None, min_length=1, description="Only what counted in this budget. For its managers")
 
 
 class UsageRow(Value):
-    key: str | None = Field(description="Null in the total, and for the blueprint of a chat turn")
+    key: str | None = Field(description="Null in the total, and for calls that have no blueprint, chat or budget")
     spent_usd: float
     billed_usd: float = Field(0, description="The part of it that is known to be charged")
     assumed_usd: float = Field(description="The part of it that is calls counted at their reservation")
@@ -205,6 +206,7 @@ class UsageRow(Value):
     input_tokens: int
     output_tokens: int
     cached_tokens: int
+    month_end_usd: float | None = Field(None, description="Where it will end at this rate, if the period is this month")
 
 
 class Usage(Value):

@@ -1,6 +1,6 @@
 """Spending over the API."""
 
-from bot.actions import spending, write_offs
+from bot.actions import budgets, spending, write_offs
 from bot.web.api import models
 from bot.web.api.operation import Call, Operation
 from engine.budget.assumed import Selection
@@ -12,12 +12,22 @@ async def read_usage(call: Call) -> models.Usage:
     """Read what was spent.
 
     An admin gets everyone's spending, and a member their own. Days are in the installation's time zone.
+    A call counts in every budget that covers it, so the rows by budget may add up to more than the total.
     """
     today = call.services.periods.today(call.services.clock())
     since, until = call.given.since or today.replace(day=1), call.given.until or today
-    spent = (await spending.report_in_steps(call.services.store, call.by, since, until, [call.given.by])).spent
+    services, by = call.services, call.given.by
+    budget = await call.ask(budgets.to_report_on, call.given.budget) if call.given.budget else None
+    report = await spending.report_in_steps(services.store, call.by, since, until, [by], budget)
+    outlook = await services.store.read(
+        lambda connection: spending.outlook(connection, call.by, services.periods.zone, services.clock(), budget)
+    )
+    total = report.spent.total
     return models.Usage(
-        since=since, until=until, total=_row(spent.total), rows=list(map(_row, spent.by(call.given.by)))
+        since=since,
+        until=until,
+        total=_row(total, outlook.of_row(report, "total", total)),
+        rows=[_row(row, outlook.of_row(report, by, row)) for row in report.spent.by(by)],
     )
 
 
@@ -36,13 +46,14 @@ async def write_off(call: Call) -> models.WriteOff:
     )
 
 
-def _row(spent: Spending) -> models.UsageRow:
+def _row(spent: Spending, month_end: int | None) -> models.UsageRow:
     return models.UsageRow(
         **vars(spent),
         **cost_as_json(spent.cost, spent.assumed),
         written_off_usd=spent.written_off / DOLLAR,
         own_key_usd=spent.own_key / DOLLAR,
         paid_calls=spent.paid_calls,
+        month_end_usd=None if month_end is None else month_end / DOLLAR,
     )
 
 

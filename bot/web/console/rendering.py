@@ -8,13 +8,14 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bot.actions.spending import chat_name
 from bot.cards.evidence import tally
 from bot.cards.questions import much_is_assumed
 from bot.cards.text import counted, duration, visible
 from bot.web.console.marking import marked
 from channels.markdown import to_web_html
 from engine.budget.usage import about_assumed, own_key_in_words
-from engine.money import cost_in_parts, cost_in_words, dollars
+from engine.money import cost_in_parts, cost_in_words, dollars, exact_usd
 from engine.questions import name_of
 from engine.services import Services
 from engine.values import shortened
@@ -48,6 +49,8 @@ class Renderer:
         )
         environment.filters |= {
             "dollars": dollars,
+            "exact_usd": exact_usd,
+            "chat_name": chat_name,
             "cost_in_parts": cost_in_parts,
             "cost_in_words": cost_in_words,
             "about_assumed": about_assumed,

@@ -5,7 +5,7 @@ from aiohttp import web
 from bot.actions import people
 from bot.web.console.visit import Route, Visit
 from engine.budget.usage import spending
-from engine.money import DOLLAR, micro
+from engine.money import micro
 from engine.values import Refusal
 
 
@@ -18,7 +18,6 @@ async def show(visit: Visit) -> web.Response:
         spent={row.key: row for row in spent},
         fixed={f"{name}:{admin}" for name in config.channel_settings for admin in config.allow_list(name).admins},
         usual_cap=None if (usual := config.limits.user_daily_usd) is None else micro(usual),
-        exact_usd=_exact_usd,
     )
 
 
@@ -38,12 +37,6 @@ async def change(visit: Visit) -> web.Response:
         case _:
             raise Refusal("Choose what to do: admit, promote, demote, remove or cap.")
     return visit.go("/people", outcome)
-
-
-def _exact_usd(amount: int) -> str:
-    """An amount for a form's field. It is not rounded, so that saving the form unchanged keeps the amount."""
-    whole, part = divmod(amount, DOLLAR)
-    return f"{whole}.{f'{part:06}'.rstrip('0'):0<2}"
 
 
 ROUTES = (Route("GET", "/people", show, "admin"), Route("POST", "/people", change, "admin"))

@@ -5,27 +5,37 @@ from datetime import date, timedelta
 
 from aiohttp import web
 
-from bot.actions import spending, write_offs
+from bot.actions import budgets, spending, write_offs
 from bot.web.console import drawing
 from bot.web.console.visit import Route, Visit
 from engine.budget import assumed
 from engine.budget.assumed import Selection
+from engine.budget.named import Budget
 from engine.budget.usage import days_of
 from engine.run.spending import GROUPINGS, Grouping
 from engine.values import Refusal
 
 PERIODS = {"7": "7 days", "30": "30 days", "90": "90 days", "month": "This month", "last-month": "Last month"}
 LONGEST_DAYS = 366
-_KINDS_OF_WORK: tuple[Grouping, ...] = ("blueprint", "model", "stage")
+_KINDS_OF_WORK: tuple[Grouping, ...] = ("budget", "chat", "blueprint", "model", "stage")
 
 
 async def show(visit: Visit) -> web.Response:
     services, (period, problem) = visit.services, _period_or_usual(visit, "30")
-    # One report by all five groupings would have tens of thousands of rows in a busy month.
+    budget = await _budget(visit)
+    # One report by all the groupings would have tens of thousands of rows in a busy month.
     report, work = await asyncio.gather(
-        _report(visit, period, "day", "person"), _report(visit, period, *_KINDS_OF_WORK)
+        _report(visit, period, budget, "day", "person"), _report(visit, period, budget, *_KINDS_OF_WORK)
     )
     lists = {"person": report.spent.by("person")} if report.of_everyone else {}
+    lists |= {grouping: work.spent.by(grouping) for grouping in _KINDS_OF_WORK}
+    if budget or not any(row.key for row in lists["budget"]):
+        del lists["budget"]
+    managed = await visit.ask(budgets.standings)
+    if budget:
+        limits = [use for one in managed if one.budget.name == budget.name for use in one.capped.values()]
+    else:
+        limits = await visit.read(lambda c: spending.limits(c, visit.viewer, services.periods, services.clock()))
     days = report.spent.each_day(report.since, report.until)
     return await visit.page(
         "spending.html",
@@ -33,23 +43,37 @@ async def show(visit: Visit) -> web.Response:
         problem=problem,
         report=report,
         days=days,
-        lists=lists | {grouping: work.spent.by(grouping) for grouping in _KINDS_OF_WORK},
+        lists=lists,
+        outlook=await _outlook(visit, budget),
+        managed=[one.budget.name for one in managed],
         top=drawing.axis_top(max(day.cost for _, day in days)),
         periods=PERIODS,
         period="" if visit["since"] or visit["until"] else visit["period"] or "30",
-        limits=await visit.read(lambda c: spending.limits(c, visit.viewer, services.periods, services.clock())),
+        limits=limits,
     )
 
 
 async def export(visit: Visit) -> web.Response:
-    report = await _report(visit, _period(visit, "30"), *GROUPINGS)
+    budget = await _budget(visit)
+    report, outlook = await _report(visit, _period(visit, "30"), budget, *GROUPINGS), await _outlook(visit, budget)
     # Without a byte order mark, Excel reads the names in the machine's own code page.
-    text = "\ufeff" + await asyncio.to_thread(report.spent.as_csv, report.names)
+    text = "\ufeff" + await asyncio.to_thread(report.spent.as_csv, report.names, outlook.forecast, report.budget)
     return visit.attachment(f"spending-{report.since}-{report.until}.csv", "text/csv", text)
 
 
-async def _report(visit: Visit, period: tuple[date, date], *groupings: Grouping) -> spending.Report:
-    return await spending.report_in_steps(visit.services.store, visit.viewer, *period, groupings)
+async def _report(
+    visit: Visit, period: tuple[date, date], budget: Budget | None, *groupings: Grouping
+) -> spending.Report:
+    return await spending.report_in_steps(visit.services.store, visit.viewer, *period, groupings, budget)
+
+
+async def _budget(visit: Visit) -> Budget | None:
+    return await visit.ask(budgets.to_report_on, visit["budget"]) if visit["budget"] else None
+
+
+async def _outlook(visit: Visit, budget: Budget | None) -> spending.Outlook:
+    zone, now = visit.services.periods.zone, visit.services.clock()
+    return await visit.read(lambda connection: spending.outlook(connection, visit.viewer, zone, now, budget))
 
 
 async def review(visit: Visit) -> web.Response:

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import aiohttp
 
-from bot.actions import runs
+from bot.actions import budgets, runs
 from bot.cli import demo_console
 from bot.config.addresses import sign_in_link
 from bot.records import credentials, people, schedules
@@ -124,6 +124,8 @@ async def furnish(purser, ada):
     for person, name in NAMES.items():
         await purser.write(lambda connection, person=person, name=name: people.change(connection, person, name=name))
     await purser.write(lambda connection: people.start_pairing(connection, EVE, "Eve"))
+    harbour = {"people": [ADA], "managers": [ADA], "monthly_usd": 200}
+    await gateway.do(budgets.add, requester(OLGA), "harbour", harbour)
     provider.next(plan(node("n1"), node("n2", "n1")), stage="plan")
     provider.next(call("edit_file", action="create", path="report.html", text="<script>alert(1)</script>"), node="n1")
     provider.next(call("send_file", path="report.html"), node="n1")
@@ -143,7 +145,9 @@ async def furnish(purser, ada):
     await purser.write(lambda connection: credentials.new_token(connection, ADA, "Ada's private token", time.time()))
     token = (await purser.read(lambda connection: credentials.tokens(connection, ADA)))[-1]
     await skills.submit(gateway, requester(OLGA), demo_console.SKILL.encode())
-    return SimpleNamespace(run=run, waiting=waiting, question=question.id, schedule=schedule.id, token=token.id)
+    return SimpleNamespace(
+        budget="harbour", run=run, waiting=waiting, question=question.id, schedule=schedule.id, token=token.id
+    )
 
 
 def pages(made):
@@ -152,5 +156,6 @@ def pages(made):
         *("/runs", "/start", f"/runs/{made.run}", f"/runs/{made.waiting}", "/blueprints"),
         *(f"/blueprints/default?panel={panel}" for panel in ("general", "execute", "notify")),
         *("/blueprints/research/revisions", "/spending", "/spending/write-off", "/schedules", "/skills"),
+        *("/budgets", "/budgets/new", "/budgets/harbour/edit", "/spending?period=month&budget=harbour"),
         *("/skills/compare-costs/1", "/memory", "/people", "/health", "/audit", "/account", "/nowhere"),
     ]

@@ -20,14 +20,23 @@ FORBIDDEN = {
     *(f"POST /skills/{{skill}}/{{number}}{verb}" for verb in ("", "/check", "/edit", "/decision")),
     *("GET /people", "POST /people", "GET /health", "POST /health", "GET /audit"),
     *("GET /spending/write-off", "POST /spending/write-off", "POST /usage/write-offs"),
+    *("GET /budgets/new", "POST /budgets", "GET /budgets/{budget}/edit"),
+    *(f"POST /budgets/{{budget}}/{verb}" for verb in ("edit", "remove")),
 }
-HIDDEN = re.compile(r"{run}|{schedule}|{token}|{skill}|/memory")
-BODIES = {"questions": {"choice": "approve"}, "steer": {"text": "Shorter"}}
+HIDDEN = re.compile(r"{run}|{schedule}|{token}|{skill}|{budget}|/memory")
+BODIES = {"questions": {"choice": "approve"}, "steer": {"text": "Shorter"}, "raise": {"limit_usd": 300}}
 
 
 def in_order(routes):
     """What ends a run or a session comes last, and a stream is read from a run that has ended."""
-    return sorted(routes, key=lambda route: ("/leave" in route.path, route.method != "GET", "/questions" in route.path))
+    return sorted(
+        routes,
+        key=lambda route: (
+            "/leave" in route.path,
+            route.method != "GET",
+            "/questions" in route.path or "/remove" in route.path,
+        ),
+    )
 
 
 def filled(route, made):
