@@ -90,6 +90,13 @@ class Chart:
             if len(self.series) > 1 or len(values) > MAX_SLICES or not positive:
                 raise Refusal(f"A pie needs one column of up to {MAX_SLICES} positive numbers. Draw bars instead.")
 
+    def is_under_its_neighbour(self, series: int, row: int) -> bool | None:
+        """Whether the nearest other series is higher here, so that a label belongs below. None if there is none."""
+        own = self.series[series][1][row]
+        gaps = [values[row] - own for at, (_, values) in enumerate(self.series) if at != series]
+        known = [gap for gap in gaps if not math.isnan(gap)]
+        return min(known, key=abs) > 0 if known else None
+
     @cached_property
     def values(self) -> list[float]:
         return [value for _, values in self.series for value in values if not math.isnan(value)]

@@ -51,7 +51,7 @@ def draw(chart: Chart, fonts: Fonts, form: Literal["png", "svg"]) -> bytes:
         if chart.title:
             figure.suptitle(_wrapped(chart.title, 42), x=0.008, ha="left", size=11, weight="bold")
         if chart.kind == "pie":
-            _pie(axes, chart)
+            _pie(figure, axes, chart)
         else:
             _plot(figure, axes, chart)
         figure.savefig(file := io.BytesIO(), format=form)
@@ -153,28 +153,36 @@ def _points(axes: Any, chart: Chart) -> list[Any]:
     elif all(isinstance(x, int) for x in xs):
         axes.locator_params(axis="x", integer=True)  # no year 2024.5
     marker = "o" if chart.kind == "scatter" or len(xs) <= 40 else ""
+    order = sorted(range(len(xs)), key=xs.__getitem__)
+    xs, series = [xs[at] for at in order], [[values[at] for at in order] for _, values in chart.series]
     marks = []
-    for _, values in chart.series:
-        points = sorted(zip(xs, values, strict=True), key=lambda point: point[0])
-        [line] = axes.plot(*zip(*points, strict=True), marker=marker, ms=4, lw=1.8 if chart.kind == "line" else 0)
+    for number, values in enumerate(series):
+        [line] = axes.plot(xs, values, marker=marker, ms=4, lw=1.8 if chart.kind == "line" else 0)
         marks.append(line)
-        _label_points(axes, chart, [point for point in points if not math.isnan(point[1])])
+        colour = line.get_color() if len(series) > 1 else f"#{INK}"  # shows whose label it is
+        chosen = _points_to_label(chart, values)
+        for at, text in zip(chosen, _value_labels(chart, [values[at] for at in chosen]), strict=True):
+            if (below := chart.is_under_its_neighbour(number, order[at])) is None:
+                below = _is_in_a_dip(chart, values, at)  # there the line is above the point
+            place = {"xytext": (0, -5 if below else 5), "ha": "center", "va": "top" if below else "bottom"}
+            look = {"size": _FONT_POINTS - 1, "color": colour}
+            axes.annotate(text, (xs[at], values[at]), textcoords="offset points", **place, **look)
     axes.margins(x=0.06, y=0.14)
     return marks
 
 
-def _label_points(axes: Any, chart: Chart, points: list[tuple[Any, float]]) -> None:
-    """Labels every point of a small chart. A long line gets its last, and if alone, its highest and lowest."""
-    values = [value for _, value in points]
-    chosen = list(reversed(range(len(points))))
-    if len(chart.xs) * len(chart.series) > 24 and points:
-        ends = [len(values) - 1, values.index(max(values)), values.index(min(values))]
-        chosen = list(dict.fromkeys(ends if len(chart.series) == 1 else ends[:1])) if chart.kind == "line" else []
-    for at, text in zip(chosen, _value_labels(chart, [values[at] for at in chosen]), strict=True):
-        around = values[max(at - 1, 0) : at + 2]
-        below = chart.kind == "line" and values[at] < sum(around) / len(around)  # in a dip, the line is above it
-        place = {"xytext": (0, -5 if below else 5), "ha": "center", "va": "top" if below else "bottom"}
-        axes.annotate(text, points[at], textcoords="offset points", size=_FONT_POINTS - 1, **place)
+def _points_to_label(chart: Chart, values: list[float]) -> list[int]:
+    """Chooses every point of a small chart. A long line gets its last, and if alone, its highest and lowest."""
+    known = [at for at, value in enumerate(values) if not math.isnan(value)]
+    if len(chart.xs) * len(chart.series) <= 24 or not known:
+        return known[::-1]
+    ends = [known[-1], max(known, key=values.__getitem__), min(known, key=values.__getitem__)]
+    return list(dict.fromkeys(ends if len(chart.series) == 1 else ends[:1])) if chart.kind == "line" else []
+
+
+def _is_in_a_dip(chart: Chart, values: list[float], at: int) -> bool:
+    around = [value for value in values[max(at - 1, 0) : at + 2] if not math.isnan(value)]
+    return chart.kind == "line" and values[at] < sum(around) / len(around)
 
 
 def _value_labels(chart: Chart, values: list[float]) -> list[str]:
@@ -183,19 +191,20 @@ def _value_labels(chart: Chart, values: list[float]) -> list[str]:
 
 
 def _hide_crowded(figure: Figure, axes: Any) -> int:
-    """Removes each value label that would be written over an earlier one, and returns how many are left."""
+    """Removes each value label that would be written over an earlier one or a point, and returns how many are left."""
     figure.draw_without_rendering()
     taken: list[Any] = []
+    points = [axes.transData.transform(line.get_xydata()) for line in axes.lines if line.get_marker() == "o"]
     for text in [text for text in axes.texts if text.get_text()]:
         box = text.get_window_extent().shrunk(1, 0.8)
-        if box.count_overlaps(taken):
+        if box.count_overlaps(taken) or any(map(box.count_contains, points)):
             text.remove()
         else:
             taken.append(box)
     return len(taken)
 
 
-def _pie(axes: Any, chart: Chart) -> None:
+def _pie(figure: Figure, axes: Any, chart: Chart) -> None:
     """The values go in the legend, where those of thin slices can't collide."""
     values = chart.series[0][1]
     shares = [100 * value / sum(values) for value in values]
@@ -207,3 +216,4 @@ def _pie(axes: Any, chart: Chart) -> None:
     _draw_as_shapes(axes.texts)
     place = {"loc": "center left", "bbox_to_anchor": (1.08, 0.5), "alignment": "left"}
     axes.legend(slices, names, title=_label(chart.y_name), frameon=False, handlelength=0.8, **place)
+    _hide_crowded(figure, axes)

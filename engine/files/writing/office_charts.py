@@ -43,7 +43,7 @@ def add_chart(slide: Any, chart: Chart, box: tuple[float, float, float, float], 
         _set_title(drawn.chart_title, title, size * 1.2, INK, bold=True)
     drawn.has_legend = len(chart.series) > 1 or chart.kind == "pie"
     if drawn.has_legend:
-        drawn.legend.position = XL_LEGEND_POSITION.BOTTOM
+        drawn.legend.position = XL_LEGEND_POSITION.RIGHT if _has_thin_slices(chart) else XL_LEGEND_POSITION.BOTTOM
         drawn.legend.include_in_layout = False
     label_size = _label_size(chart, box, size)
     if chart.kind != "pie":
@@ -55,12 +55,14 @@ def add_chart(slide: Any, chart: Chart, box: tuple[float, float, float, float], 
     if chart.kind in ("bar", "barh"):
         drawn.plots[0].gap_width = 50
     drawn.plots[0].vary_by_categories = chart.kind == "pie"
-    for series, colour in zip(drawn.plots[0].series, SERIES, strict=False):
+    shares_room = chart.kind in ("line", "scatter") and len(chart.series) > 1
+    for at, (series, colour) in enumerate(zip(drawn.plots[0].series, SERIES, strict=False)):
         _colour(series, chart, colour)
+        ink, position = colour if shares_room else INK, _label_position(chart, at)
         if label_size:
-            _label_values(series, chart, label_size)
+            _label_values(series, chart, label_size, ink, position)
         elif chart.kind == "line":
-            _label_last_value(series, chart, size)
+            _label_last_value(series, chart, size, ink, position)
     return frame
 
 
@@ -81,7 +83,10 @@ def _pie_title(chart: Chart) -> str:
 
 def _data(chart: Chart) -> Any:
     data: Any = XyChartData() if chart.kind == "scatter" else CategoryChartData()
-    if chart.kind != "scatter":
+    if _has_thin_slices(chart):  # their labels would collide, so the values go in the legend
+        shown = (f"{value:,.{chart.decimals}f}" for value in chart.values)
+        data.categories = [_no_formula(f"{x}: {value}") for x, value in zip(chart.xs, shown, strict=True)]
+    elif chart.kind != "scatter":
         data.categories = map(_no_formula, chart.xs)
     for name, values in chart.series:
         if chart.kind == "scatter":
@@ -92,6 +97,10 @@ def _data(chart: Chart) -> Any:
         else:
             data.add_series(_no_formula(name), [None if math.isnan(value) else value for value in values])
     return data
+
+
+def _has_thin_slices(chart: Chart) -> bool:
+    return chart.kind == "pie" and sum(value < 0.04 * sum(chart.values) for value in chart.values) > 1
 
 
 def _no_formula(text: str) -> str:
@@ -162,7 +171,7 @@ def _colour(series: Any, chart: Chart, colour: str) -> None:
 def _label_size(chart: Chart, box: tuple[float, float, float, float], usual: float) -> float | None:
     """The font size at which the value labels don't touch, or None if that is too small to read."""
     if chart.kind == "pie":
-        return usual
+        return None if _has_thin_slices(chart) else usual
     marks = len(chart.xs) * len(chart.series)
     if chart.kind == "barh":
         fitting = 0.65 * box[3] / marks
@@ -173,19 +182,26 @@ def _label_size(chart: Chart, box: tuple[float, float, float, float], usual: flo
     return min(usual, int(fitting)) if fitting >= 0.6 * usual else None
 
 
-def _label_values(series: Any, chart: Chart, size: float) -> None:
+def _label_position(chart: Chart, series: int) -> XL_LABEL_POSITION:
+    if chart.kind not in ("line", "scatter"):
+        return XL_LABEL_POSITION.OUTSIDE_END
+    below = sum(chart.is_under_its_neighbour(series, at) or False for at in range(len(chart.xs)))
+    return XL_LABEL_POSITION.BELOW if below > len(chart.xs) / 2 else XL_LABEL_POSITION.ABOVE
+
+
+def _label_values(series: Any, chart: Chart, size: float, ink: str, position: XL_LABEL_POSITION) -> None:
     labels: Any = DataLabels(series._element.get_or_add_dLbls())  # a scatter series has no `data_labels`
     labels.show_value = True
     labels.number_format = f"#,##0.{'0' * chart.decimals}".rstrip(".")
-    labels.position = XL_LABEL_POSITION.ABOVE if chart.kind in ("line", "scatter") else XL_LABEL_POSITION.OUTSIDE_END
-    _set_font(labels.font, size, INK)
+    labels.position = position
+    _set_font(labels.font, size, ink)
 
 
-def _label_last_value(series: Any, chart: Chart, size: float) -> None:
+def _label_last_value(series: Any, chart: Chart, size: float, ink: str, position: XL_LABEL_POSITION) -> None:
     if known := [at for at, value in enumerate(series.values) if value is not None]:
         label = series.points[known[-1]].data_label
-        _set_title(label, f"{series.values[known[-1]]:,.{chart.decimals}f}", size, INK)
-        label.position = XL_LABEL_POSITION.ABOVE
+        _set_title(label, f"{series.values[known[-1]]:,.{chart.decimals}f}", size, ink)
+        label.position = position
         series.data_labels.show_value = False  # for the other points
 
 

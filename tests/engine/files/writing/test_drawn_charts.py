@@ -35,8 +35,22 @@ def test_a_long_line_is_labelled_at_its_end_and_its_extremes():
 
 
 def test_labels_are_not_written_over_each_other():
-    shown = texts("line", ["a", "b"], [10.25, 900.25], [10.75, 500.75])
-    assert [text in shown for text in ("10.25", "10.75", "900.25", "500.75")] == [True, False, True, True]
+    shown = texts("line", ["a", "b"], [10.25, 900.25], [10.5, 700.5], [10.75, 500.75])
+    assert sum(text in shown for text in ("10.25", "10.50", "10.75")) == 2
+    assert {"900.25", "700.50", "500.75"} <= set(shown)
+
+
+def test_the_labels_of_close_lines_stand_on_their_own_sides_in_their_own_colours():
+    chart = drawn("line", ["a", "b", "c"], [100.25, 104.25, 20.5], [102.75, 101.75, 20.5])
+    labels = {text.text: text for text in chart.iter("{*}text")}
+
+    def depth(text):
+        return float(labels[text].get("y"))
+
+    assert depth("100.25") > depth("102.75")
+    assert depth("104.25") < depth("101.75")
+    assert "#1f77b4" in labels["100.25"].get("style")
+    assert "#ff7f0e" in labels["102.75"].get("style")
 
 
 def test_bars_too_thin_for_labels_get_a_scale_instead():
