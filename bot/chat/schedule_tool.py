@@ -20,8 +20,7 @@ from bot.records.schedules import Schedule
 from channels.messages import Outgoing
 from engine.events import Heard
 from engine.services import Services
-from engine.store.base import StoreUnavailable
-from engine.tools.base import Args, Result, Tool, ToolContext, ToolError
+from engine.tools.base import Args, Result, Tool, ToolContext
 from engine.values import Refusal, id_for, shortened
 
 T = TypeVar("T")
@@ -40,12 +39,7 @@ class _ScheduleTool(Tool[Args]):
 
     async def _do(self, work: Callable[[EngineContext], T]) -> T:
         services = self._services
-        try:
-            return await services.store.write(lambda connection: work(engine_context(connection, services)))
-        except StoreUnavailable:
-            raise
-        except Refusal as refusal:
-            raise ToolError(str(refusal)) from None
+        return await services.store.write(lambda connection: work(engine_context(connection, services)))
 
 
 class Reminder(BaseModel):
@@ -79,11 +73,8 @@ class ProposeSchedule(_ScheduleTool[Proposal]):
 
     async def run(self, arguments: Proposal, context: ToolContext) -> Result:
         by, schedule_id, blueprint_id = self._by, id_for(context.call_key), self._heard.blueprint_id
-        try:
-            link = arguments.watch and context.allowed_address(arguments.watch)
-            page = await watching.first_look(self._services, by.person, link) if link else None
-        except Refusal as refusal:
-            raise ToolError(str(refusal)) from None
+        link = arguments.watch and context.allowed_address(arguments.watch)
+        page = await watching.first_look(self._services, by.person, link) if link else None
         await self._do(
             lambda inside: proposals.propose_from_text(
                 inside, by, schedule_id, arguments.objective, blueprint_id, arguments.when, page

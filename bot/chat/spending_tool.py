@@ -12,9 +12,8 @@ from engine.money import cost_in_words, dollars
 from engine.questions import limit_name
 from engine.run import listing
 from engine.services import Services
-from engine.store.base import StoreUnavailable
-from engine.tools.base import Result, Tool, ToolContext, ToolError
-from engine.values import Refusal, shortened
+from engine.tools.base import Result, Tool, ToolContext
+from engine.values import shortened
 
 MOST_RUNS = 5
 
@@ -33,12 +32,7 @@ class ShowSpending(Tool[Enquiry]):
         self._services, self._viewer = services, heard.speaker
 
     async def run(self, arguments: Enquiry, context: ToolContext) -> Result:
-        try:
-            return Result(await self._services.store.read(partial(self._report, arguments.run.strip())))
-        except StoreUnavailable:
-            raise
-        except Refusal as refusal:
-            raise ToolError(str(refusal)) from None
+        return Result(await self._services.store.read(partial(self._report, arguments.run.strip())))
 
     def _report(self, run_id: str, connection: Connection) -> str:
         return "\n".join([*self._runs(connection, run_id), *self._periods(connection)])

@@ -73,6 +73,10 @@ class TimingFields:
     part: str = ""  # of the day, such as "evening"
     last: str = ""  # the final phrase, as written
 
+    @property
+    def lacks_a_time(self) -> bool:
+        return not (self.times or self.every == "minutes" or (self.in_minutes and self.in_days is None))
+
 
 def scan(text: str) -> tuple[TimingFields, str]:
     """Reads phrases from the start of `text` until none fits. Returns their fields and the rest of the text."""

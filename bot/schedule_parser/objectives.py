@@ -104,9 +104,8 @@ def _misspells_every(opening: str) -> bool:
 
 def _timing_inside(objective: str, fields: TimingFields) -> str | None:
     """Finds a time or a day in the objective that the timing lacks, as in "every day send the news at 8pm"."""
-    lacks_time = not (fields.times or fields.every == "minutes" or (fields.in_minutes and fields.in_days is None))
     lacks_day = not (fields.every or fields.weekdays or fields.date or fields.in_minutes or fields.in_days is not None)
-    for lacking, pattern in ((lacks_time, _A_TIME), (lacks_day, _A_DAY)):
+    for lacking, pattern in ((fields.lacks_a_time, _A_TIME), (lacks_day, _A_DAY)):
         if lacking and (found := re.search(rf"(?<!\S){spaced(pattern)}{_WORD_END}", objective, re.IGNORECASE)):
             return found[0]
     return None

@@ -23,7 +23,7 @@ def read(text: str, now: float, zone: tzinfo) -> tuple[ParsedTiming, str]:
     if not when and (span := _timing_inside(text, now, zone)):
         before, when, after = text[: span[0]].rstrip(" ,:"), text[span[0] : span[1]], text[span[1] :].lstrip(" ,")
         what = f"{before} {after}" if after.strip(".!") else before
-    elif when and _lacks_a_time(fields) and not rest.startswith(":") and (span := _timing_inside(what, now, zone)):
+    elif when and fields.lacks_a_time and not rest.startswith(":") and (span := _timing_inside(what, now, zone)):
         when += f" {what[span[0] : span[1]]}"  # its words stay in the text, in case they belong there too
     elif not when or not re.match(r"(?i)(?:to|that|about)\s", what):
         timing, what = parse.split(text, now, zone)  # it refuses timing that would be taken for a part of the text
@@ -60,10 +60,6 @@ def _timing_inside(text: str, now: float, zone: tzinfo) -> tuple[int, int] | Non
         if not any(written.isdecimal() for written in fields.times):  # "look at 3 flats" names no time
             first = first or span
     return first
-
-
-def _lacks_a_time(fields: TimingFields) -> bool:
-    return not (fields.times or fields.every == "minutes" or (fields.in_minutes and fields.in_days is None))
 
 
 def _next_such_hour(when: str, now: float, zone: tzinfo) -> str:
