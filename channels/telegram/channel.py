@@ -5,6 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any, Self
 
+import channels.telegram.lazy_models  # noqa: F401  # before anything imports aiogram
+
+# isort: split
 import structlog
 from aiogram.methods import AnswerCallbackQuery, GetMe, SendChatAction, SetMyCommands
 from aiogram.types import BotCommand
