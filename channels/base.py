@@ -73,6 +73,8 @@ class Channel(ABC):
 
     # Set before `start` if several gateways share the bot. It runs a loop, such as polling, in the leader only.
     in_turn: Callable[[Loop], Awaitable[None]] | None = None
+    # Set before `start`. It says whether a person is let in, for a channel that has to decide on invitations.
+    is_admitted: Callable[[str], Awaitable[bool]] | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         """Keeps `threads_under_messages` and `capabilities.threads` equal, whichever of them a class declares."""

@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from channels.email_settings import EmailSettings
+from channels.matrix.settings import MatrixSettings
 from channels.slack.settings import SlackSettings
 from channels.telegram.settings import TelegramSettings
 
@@ -13,6 +14,7 @@ class Sections(BaseModel):
     telegram: TelegramSettings | None = None
     slack: SlackSettings | None = None
     email: EmailSettings | None = None
+    matrix: MatrixSettings | None = None
 
 
 NAMES = tuple(Sections.model_fields)

@@ -37,6 +37,9 @@ class Interview(Protocol):
     def yes(self, question: str, *, default: bool) -> bool:
         """Asks for a yes or a no."""
 
+    def answer(self, question: Question) -> Any:
+        """Asks for something that is not added to `section`, such as a password with which to get a token."""
+
     def ask(self, *questions: Question, assuming: Mapping[str, Any] | None = None) -> None:
         """Asks until the channel's `Settings` take the answers and its `check` passes, and adds them to `section`.
 

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from environment import VENV
+from environment import ROOT, VENV
 
 DEBIAN_PACKAGES = {"bwrap": "bubblewrap", "chromium": "chromium"}  # by program
 DEBIAN_FONTS = {"/usr/share/fonts/opentype/noto/NotoSansCJK-Regular.ttc": "fonts-noto-cjk"}  # by file
@@ -28,6 +28,8 @@ def install() -> None:
     _install_npm_packages()
     if os.name == "posix":
         _install_servers()
+        if not _succeeds(sys.executable, str(ROOT / "tests/channels/matrix/synapse.py")):
+            _say("Some tests need Synapse, which could not be installed.")
 
 
 def _install_servers() -> None:

@@ -53,6 +53,11 @@ async def admit(gateway: GatewayContext, incoming: Incoming) -> Request | Effect
     return (lambda connection: request_pairing(gateway.within(connection), sender)) if pairs else _nothing
 
 
+async def is_admitted(gateway: GatewayContext, channel: str, own_id: str) -> bool:
+    role = partial(people.role, config=gateway.config, person=f"{channel}:{own_id}")
+    return await read_by_key(gateway.services.store, role) in ("admin", "member")
+
+
 def _is_our_thread(connection: Connection, incoming: Incoming) -> bool:
     """Whether Purser has a conversation in the thread, or wrote its first message, such as a notification."""
     address, quoted = incoming.address, incoming.quoted

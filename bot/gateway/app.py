@@ -16,7 +16,7 @@ from bot.actions.learning import keep_learning
 from bot.actions.privacy import retention
 from bot.cards.drafts import Drafts
 from bot.cards.presenter import Presenter
-from bot.chat import channel_tool
+from bot.chat import access, channel_tool
 from bot.chat.commands import catalog
 from bot.chat.inbox import Inbox
 from bot.chat.tools import for_chat_agent
@@ -114,6 +114,7 @@ async def running(
         if serving and config.retention.file_days:
             await start_loops(lambda: retention.keep_up(store, config.data_dir, config.retention))
         for channel in channels:
+            channel.is_admitted = partial(access.is_admitted, context, channel.name)
             try:
                 await channel.start(inbox.receive, catalog.menu())
             except Misconfigured as error:

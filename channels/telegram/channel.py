@@ -14,9 +14,10 @@ from aiogram.types import BotCommand
 from aiohttp import web
 
 from channels.base import Channel, Commands, Interview, Question, Rate, Receive
-from channels.errors import ChannelError, Misconfigured, RateLimited, Unavailable
+from channels.errors import ChannelError, Misconfigured, Unavailable
 from channels.fitting import shortened
 from channels.messages import Address, Attachment, Cue, Incoming, Outgoing, Toast, Typing
+from channels.polling import Poller
 from channels.telegram import members, rendering
 from channels.telegram.api import Api
 from channels.telegram.receiving import WEBHOOK_PATH, Polling, Webhook
@@ -56,7 +57,7 @@ class TelegramChannel(Channel):
         self._receive: Receive | None = None
         self._connected = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
-        self._problem: str | None = None
+        self._poller = Poller("Telegram")
 
     @classmethod
     def create(cls, settings: TelegramSettings, *, public_url: str | None) -> Self:
@@ -95,7 +96,7 @@ class TelegramChannel(Channel):
             await self._api.close()
             raise
         except ChannelError as error:
-            self._report(str(error))
+            self._poller.report(str(error))
         self._receive = receive
         self._tasks = [asyncio.create_task(self._receive_in_turn()), asyncio.create_task(self._set_menu(commands))]
 
@@ -108,7 +109,7 @@ class TelegramChannel(Channel):
         await self._api.close()
 
     def problem(self) -> str | None:
-        return self._problem
+        return self._poller.problem
 
     def rates(self, address: Address, *, editing: bool) -> Sequence[Rate]:
         rates = [
@@ -183,32 +184,20 @@ class TelegramChannel(Channel):
             try:
                 await self._keep_receiving()
             finally:
-                self._problem = None
+                self._poller.problem = None
 
         if self.in_turn and isinstance(self._source, Polling):
-            self._problem = None  # a gateway that stands by has nothing to receive
+            self._poller.problem = None  # a gateway that stands by has nothing to receive
             await self.in_turn(poll)
         else:
             await self._keep_receiving()
 
     async def _keep_receiving(self) -> None:
-        retry = FIRST_RETRY_SECONDS
-        while True:
-            try:
-                await (self._source.step() if self._connected.is_set() else self._connect())
-            except ChannelError as error:
-                self._report(str(error))
-                await asyncio.sleep(error.retry_after if isinstance(error, RateLimited) else retry)
-            except Exception as error:  # this loop must outlive any one bad answer
-                log.exception("receiving from Telegram failed")
-                self._report(f"receiving from Telegram failed ({type(error).__name__}); see the log")
-                await asyncio.sleep(retry)
-            else:
-                self._report(None)
-                retry = FIRST_RETRY_SECONDS
-                await asyncio.sleep(self._source.pause)
-                continue
-            retry = min(retry * 2, LONGEST_RETRY_SECONDS)
+        async def step() -> float:
+            await (self._source.step() if self._connected.is_set() else self._connect())
+            return self._source.pause
+
+        await self._poller.run(step, FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS)
 
     async def _deliver(self, updates: Sequence[dict[str, Any]]) -> None:
         if self._receive is None or self._translator is None:
@@ -233,10 +222,3 @@ class TelegramChannel(Channel):
             await self._api.call(SetMyCommands(commands=menu[:100]))
         except ChannelError as error:
             log.warning("could not set Telegram's command menu", reason=str(error))
-
-    def _report(self, problem: str | None) -> None:
-        if problem and problem != self._problem:
-            log.warning("Telegram messages are not arriving", reason=problem)
-        elif self._problem and not problem:
-            log.info("Telegram messages are arriving again")
-        self._problem = problem

@@ -57,6 +57,9 @@ class _Interview:
     def yes(self, question: str, *, default: bool) -> bool:
         return asking.yes(question, default=default)
 
+    def answer(self, question: Question) -> Any:
+        return _answer(question, None)
+
     def ask(self, *questions: Question, assuming: Mapping[str, Any] | None = None) -> None:
         answers: Keys | None = None
         while True:

@@ -1,0 +1,1 @@
+"""Matrix, through its client-server API. Importing `settings` does not load aiohttp."""
