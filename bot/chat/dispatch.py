@@ -10,7 +10,7 @@ import structlog
 from sqlalchemy import Connection
 
 from bot.cards.text import duration, quoted
-from bot.chat import access, edits, latest, presses, quotes, stale, text, typed_presses
+from bot.chat import access, edits, latest, presses, quotes, reply_codes, stale, text
 from bot.chat.commands import catalog
 from bot.chat.commands.people import home
 from bot.chat.request import Effect, Request
@@ -30,10 +30,8 @@ RETRY_DELAYS = (1, 2, 4, 8, 15, 30)
 
 async def dispatch(gateway: GatewayContext, incoming: Incoming, ids: Sequence[int]) -> None:
     """Handles one message. While the machine lacks disk space or file handles, this and later messages wait."""
-    incoming = await patiently(partial(typed_presses.translated, gateway, incoming))
 
     async def commit(effect: Effect) -> str:
-        effect = typed_presses.with_visible_reply(gateway, incoming, effect)
         return await patiently(lambda: gateway.services.store.write(partial(_commit, incoming, ids, effect)))
 
     try:
@@ -87,6 +85,8 @@ async def _route(request: Request, ids: Sequence[int]) -> Effect:
     edit = await read_by_key(request.services.store, partial(edits.meaning, request)) if edited else None
     if edited and edit is None:
         return lambda _: None
+    if chosen := await reply_codes.handle(request):  # like a press, it counts however late it arrives
+        return chosen
     if stale.is_stale(request):
         return partial(stale.hold, request, ids[0])
     if isinstance(edit, edits.AsNew):

@@ -23,7 +23,8 @@ async def handle(request: Request) -> Effect:
             _passed_to(request, meant.asked.job_id)
             return await _answer(request, meant.asked)
         case intent.NeedsButton():
-            return lambda _: "Please press a button on the question, so that it is clear what you agree to."
+            how = "press a button on" if request.channel.capabilities.buttons else "reply with a code from"
+            return lambda _: f"Please {how} the question, so that it is clear what you agree to."
         case intent.StopRun():
             return partial(runs.stop_run, request, meant.run_id)
         case intent.StopOwnWork():

@@ -1,7 +1,9 @@
 """What is sent in place of buttons and edits, on a channel that lacks them."""
 
 import hashlib
+import re
 from dataclasses import replace
+from itertools import count
 
 from bot.records.outbox import UNEDITABLE, Row
 from channels.base import Channel
@@ -9,11 +11,21 @@ from channels.markdown import escape
 from channels.messages import Button, Outgoing
 
 CHOOSE = "choose"  # the command that presses a button by its code
+_SYMBOLS = "23456789bcdfghjkmnpqrstvwxz"  # no vowels, so that a code spells no word, and nothing like 0 or 1
+_CODE_LENGTH = 6
+CODE = re.compile(f"[{_SYMBOLS}]{{{_CODE_LENGTH}}}")
 
 
-def code_of(button: Button) -> str:
-    """Returns the code that a person types to press a button. It follows the payload, so it never changes meaning."""
-    return hashlib.sha256(button.payload.encode()).hexdigest()[:6]
+def code_of(row: Row, button: Button) -> str:
+    """Returns the code that presses a button of this message.
+
+    It stays the same through retries and edits until it is used. If the message is then shown again, it has a new one.
+    """
+    # Stop has one code on all of a run's messages, so it still works when copied from a question that is settled.
+    owner = "" if button.payload.startswith("stop:") else row.id
+    digests = (hashlib.sha256(f"{owner}:{button.payload}:{use}".encode()).digest() for use in count())
+    codes = ("".join(_SYMBOLS[byte % len(_SYMBOLS)] for byte in digest[:_CODE_LENGTH]) for digest in digests)
+    return next(code for code in codes if code not in row.used_codes)
 
 
 def is_skipped(row: Row, channel: Channel) -> bool:
@@ -38,7 +50,7 @@ def message_for(row: Row, channel: Channel) -> Outgoing:
         return message
     if channel.capabilities.receives:
         command = f"{channel.command_prefix}{CHOOSE}"
-        how = "\n".join(f"- {escape(button.label)}: send `{command} {code_of(button)}`" for button in message.buttons)
+        how = "\n".join(f"- {escape(one.label)}: send `{command} {code_of(row, one)}`" for one in message.buttons)
     elif row.job_id:
         how = (
             f"This can't be answered here. Open run `{row.job_id}` in the console, "

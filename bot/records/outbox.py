@@ -50,6 +50,7 @@ class Row:
     opens: str | None
     error: str | None
     position: float = 0.0  # when this version was stored, which gives its place in the chat's queue
+    used_codes: tuple[str, ...] = ()
 
     def idempotency_key(self, piece: int) -> str:
         """Names one piece of this version. It includes the time, because a restored backup gives out ids again."""
@@ -139,15 +140,23 @@ def showing(connection: Connection, address: Address, message_id: str) -> Row | 
     return _parsed(row) if row else None
 
 
-def with_buttons(connection: Connection, address: Address, most: int) -> list[Row]:
-    """Returns the chat's messages that have buttons, the latest first."""
+def with_codes(connection: Connection, address: Address, most: int) -> list[Row]:
+    """Returns the chat's messages that have buttons or a used reply code, the latest first."""
+    has_codes = outbox.c.message.contains('"payload":') | outbox.c.used_codes.is_not(None)
     found = (
         select(outbox)
-        .where(outbox.c.chat == address.chat_key, outbox.c.message.contains('"payload":'))
+        .where(outbox.c.chat == address.chat_key, has_codes)
         .order_by(outbox.c.position.desc())
         .limit(most)
     )
     return [_parsed(row) for row in connection.execute(found)]
+
+
+def use_code(connection: Connection, row: Row, code: str) -> bool:
+    """Marks one of a message's reply codes as used, and says whether it was unused until now."""
+    used = func.coalesce(outbox.c.used_codes, "")
+    unused = update(outbox).where(outbox.c.id == row.id, ~used.contains(code))
+    return connection.execute(unused.values(used_codes=used + f"{code} ")).rowcount == 1
 
 
 def next_for(connection: Connection, chat: str) -> Row | None:
@@ -252,4 +261,5 @@ def _parsed(row: Any) -> Row:
     values = {field.name: getattr(row, field.name) for field in fields(Row)}
     values["address"] = Address.model_validate_json(row.address)
     values["message"] = Outgoing.model_validate_json(row.message)
+    values["used_codes"] = tuple((row.used_codes or "").split())
     return Row(**values)

@@ -56,8 +56,8 @@ class Person:
         async def choices() -> list[Choice]:
             return [choice for message in await self.seen() for choice in _choices(message) if label in choice.label]
 
-        found: list[Choice] = await until(choices, f"{self.id} to be offered {label!r}")
-        return found[-1]
+        await until(choices, f"{self.id} to be offered {label!r}")
+        return (await choices())[-1]
 
     async def choose(self, choice: Choice) -> None:
         if choice.code:

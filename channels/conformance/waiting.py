@@ -3,21 +3,15 @@
 import asyncio
 import inspect
 import time
-from collections.abc import Awaitable, Callable
-from typing import TypeVar, cast
-
-T = TypeVar("T")
+from collections.abc import Callable
 
 PATIENCE_SECONDS = 90  # reached only by a case that fails
 
 
-async def until(found: Callable[[], Awaitable[T] | T], what: str, seconds: float | None = None) -> T:
-    """Returns what `found` gives as soon as that is true."""
+async def until(holds: Callable[[], object], what: str, seconds: float | None = None) -> None:
+    """Returns as soon as `holds` gives something true. It may be a plain function or an async one."""
     deadline = time.monotonic() + (seconds or PATIENCE_SECONDS)
-    while True:
-        result = found()
-        if value := await result if inspect.isawaitable(result) else result:
-            return cast(T, value)
+    while not (await result if inspect.isawaitable(result := holds()) else result):
         if time.monotonic() > deadline:
             raise AssertionError(f"gave up waiting for {what}")
         await asyncio.sleep(0.05)

@@ -1,14 +1,16 @@
 """The gateway with channels that can do less than Telegram and Slack, or that were written for an earlier release."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 
 from bot.config.loading import load
 from bot.gateway import platforms
+from bot.outbox.fallbacks import code_of
 from bot.records import outbox
 from channels.base import Capabilities
-from channels.messages import Address, Outgoing
+from channels.messages import Address, Button, Outgoing
 from channels.slack.channel import SlackChannel
 from tests.bot.web.console.support import client
 from tests.fakes import channels as fakes
@@ -99,6 +101,51 @@ async def test_a_typed_choice_is_checked_like_a_press_and_its_refusal_is_shown(p
     assert "does nothing" in elsewhere
     assert "does nothing" in no_code
     assert [run.state for run in await purser.runs()] == ["waiting"]
+
+    await channel.say("ada", approve, "team")  # the refusals have not used the code up
+    await until(lambda: any("Ada raised the cap" in text for text in channel.texts), "the outcome")
+
+
+@pytest.mark.on_both_databases
+async def test_a_code_works_once_even_where_its_button_would_work_again(purser, start, database_url):
+    channel = await start("textonly", database_url=database_url)
+    await channel.say("ada", "/run compare X and Y")
+    again = await typed_choice(channel, "Run again")
+    await channel.say("ada", again)
+    await purser.settle()
+    await purser.restart()
+    channel = purser.gateway.context.channels["textonly"]
+    await channel.say("ada", again)
+    await channel.say("ada", again.split()[1])
+    await purser.settle()
+
+    assert len(await purser.runs()) == 2
+    assert [text.count("has been used") for text in channel.texts] == [1, 1]
+
+
+async def test_only_the_code_approves_and_it_may_stand_alone_above_a_quote(purser, provider, start):
+    channel = await start("textonly", blueprints=ASKS_AT_ONCE)
+    await channel.say("ada", "/run compare X and Y")
+    code = (await typed_choice(channel, "Approve")).split()[1]
+    question = channel.texts[-1]
+    for text in ("yes", "approve", f"yes\n\n{question}", f"what is {code}?", "bcdfgh"):
+        await channel.say("ada", text)
+    await channel.say("eve", f"/choose {code}")
+    await purser.settle()
+    assert [run.state for run in await purser.runs()] == ["waiting"]
+    assert "bcdfgh" in provider.seen(stage="chat")[-1].text
+    assert any("reply with a code from the question" in text for text in channel.texts)
+
+    await channel.say("ada", f" {code.upper()}.\r\n\r\nSent from my phone\r\n{question}")
+    await until(lambda: any("Ada raised the cap" in text for text in channel.texts), "the outcome")
+
+
+def test_a_message_that_is_shown_again_has_a_new_code_only_for_the_used_one():
+    pause, delete = (Button(label=verb, payload=f"schedule:{verb}:s1") for verb in ("pause", "delete"))
+    row = SimpleNamespace(id=7, used_codes=())
+    later = SimpleNamespace(id=7, used_codes=(code_of(row, pause),))
+    assert code_of(later, pause) != code_of(row, pause)
+    assert code_of(later, delete) == code_of(row, delete) != code_of(SimpleNamespace(id=8, used_codes=()), delete)
 
 
 async def test_a_channel_that_only_sends_says_where_to_answer_and_is_not_a_chat(purser, start, ada, monkeypatch):

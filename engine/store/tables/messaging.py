@@ -47,6 +47,7 @@ outbox = Table(
     Column("under", Text),  # the slot whose message this one is threaded under
     Column("opens", Text),  # the conversation that lives in this message's thread
     Column("error", Text),
+    Column("used_codes", Text),  # the reply codes for this message's buttons that have been used, with spaces between
     Index("ix_outbox_pending", "state", "chat"),
     Index("ix_outbox_age", "state", "position"),
     Index("ix_outbox_message", "chat", "message_id"),

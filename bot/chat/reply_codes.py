@@ -1,0 +1,74 @@
+"""Lets people press a button by replying with its code, on a channel that has no buttons."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from sqlalchemy import Connection
+
+from bot.chat import presses
+from bot.chat.request import Effect, Request
+from bot.outbox.fallbacks import CHOOSE, CODE, code_of
+from bot.records import outbox
+from channels.markdown import escape
+from channels.messages import Command, Outgoing, Press, Text
+from engine.values import Refusal
+
+MOST_MESSAGES = 500  # how far back in a chat a code is looked for
+
+USED = "That code has been used, and each works only once."
+UNKNOWN = "That code does nothing here. A code works in the chat that it was sent to, while its question is open."
+
+_WRAPPING = "`*_\"'“”.!"  # what a copied code may bring along
+
+
+@dataclass(frozen=True)
+class _Choice:
+    row: outbox.Row
+    code: str
+    payload: str
+
+
+async def handle(request: Request) -> Effect | None:
+    """Handles a message that is a reply code as a press of its button. Returns None for any other message."""
+    if (code := _code_in(request)) is None:
+        return None
+    if (choice := await request.services.store.read(partial(_find, request, code))) is None:
+        if isinstance(request.incoming.content, Text):  # an ordinary word can look like a code
+            return None
+        raise Refusal(UNKNOWN)
+    as_press = {"content": Press(payload=choice.payload), "message_id": choice.row.message_id or None}
+    pressed = await presses.handle(
+        replace(request, incoming=request.incoming.model_copy(update=as_press)), choice.payload
+    )
+
+    def effect(connection: Connection) -> Outgoing | str | None:
+        # If the press is refused, this is rolled back with it, so nobody can use up a code that is not theirs to use.
+        if not outbox.use_code(connection, choice.row, choice.code):
+            raise Refusal(USED)
+        reply = pressed(connection)
+        return escape(reply) if isinstance(reply, str) else reply  # a press's reply is plain text, for a toast
+
+    return effect
+
+
+def _code_in(request: Request) -> str | None:
+    """Reads `/choose CODE`, or a code alone on the first line. What follows may be a signature, or quoted codes."""
+    if request.channel.capabilities.buttons:
+        return None
+    word = request.text.partition("\n")[0].strip().strip(_WRAPPING).lower()
+    match request.incoming.content:
+        case Command(name=name) if name == CHOOSE:
+            return word
+        case Text() if CODE.fullmatch(word):
+            return word
+    return None
+
+
+def _find(request: Request, code: str, connection: Connection) -> _Choice | None:
+    for row in outbox.with_codes(connection, request.address, MOST_MESSAGES):
+        if code in row.used_codes:
+            raise Refusal(USED)
+        for button in row.message.buttons:
+            if code_of(row, button) == code:
+                return _Choice(row, code, button.payload)
+    return None
