@@ -18,6 +18,7 @@ USUAL = {
     "waiting": "10,000 runs that wait for an answer",
     "history": "100,000 stored runs, and a conversation of 10,000 messages",
     "spending": "the Spending page, over 30 days of 1,000 runs a day",
+    "library": "searching 1,000 and 10,000 documents, and a chat while they are added",
     "tracing": "tracing a report to 20 MB of sources",
 }
 ON_REQUEST = {

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import func, select
 
-from benchmarks import crowd, everyday, history, spending, waiting
+from benchmarks import crowd, everyday, history, library, spending, waiting
 from benchmarks.cloning import multiply
 from benchmarks.figures import Figure, NotDone, table
 from benchmarks.rig import ANSWER, QUESTION, RUN, serving
@@ -47,6 +47,10 @@ async def test_history():
     assert targets(figures) == [
         f"{what}, {past} ÷ empty" for what in history.TARGETS for past in ("3 runs", "4 messages")
     ]
+
+
+async def test_library():
+    assert len(targets(await library.measure(few=5, many=10, searches=2, largest=5000))) == len(library.QUERIES) + 2
 
 
 async def test_spending():

@@ -41,6 +41,7 @@ SUBCOMMANDS = {
     "console": Subcommand("Runs", "console:console", "Print a link that signs you in to the web console."),
     "blueprint": Subcommand("Manage", "blueprints:app", "List and change the settings that runs start from."),
     "schedules": Subcommand("Manage", "schedules:app", "List, pause, resume and delete schedules."),
+    "library": Subcommand("Manage", "library:app", "Add and remove the documents that chats and runs search."),
     "users": Subcommand("Manage", "users:app", "Let people in, remove them or set their daily cap."),
     "keys": Subcommand("Manage", "keys:app", "Store people's own API keys."),
     "tokens": Subcommand("Manage", "console:app", "Make and revoke tokens for the HTTP API."),

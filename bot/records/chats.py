@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, delete, select, update
 
 from channels.messages import Address
+from engine.library import shelves
 from engine.memory import curated
 from engine.store import facts
 from engine.store.base import insert_new
@@ -53,7 +54,7 @@ def whole_chat(address: Address) -> Address:
 
 
 def moved(connection: Connection, old: Address, new: Address) -> None:
-    """Moves a group's conversations, runs, schedules, webhooks, memory and admission to its new id."""
+    """Moves a group's conversations, runs, schedules, webhooks, memory, library and admission to its new id."""
     for row in connection.execute(
         select(chats).where(chats.c.key.startswith(f"{old.chat_key}:", autoescape=True))
     ).all():
@@ -62,6 +63,7 @@ def moved(connection: Connection, old: Address, new: Address) -> None:
     for table in (runs, schedules, hooks):
         connection.execute(update(table).where(table.c.place == old.chat_key).values(place=new.chat_key))
     curated.move_group(connection, old.chat_key, new.chat_key)
+    shelves.move_group(connection, old.chat_key, new.chat_key)
     facts.put(connection, f"moved_from:{new.chat_key}", old.chat)
 
 

@@ -1,11 +1,13 @@
 """A call that turns texts into vectors: its model, its request and its reply."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from engine.model.catalog import Model
+from engine.model.messages import ModelError
 from engine.model.prices import Price, Rates, listed
 from engine.model.routes import known_as
 from engine.model.settings import ModelSettings
@@ -38,6 +40,18 @@ class Embedder(Protocol):
     """A `Provider` that also makes embeddings."""
 
     async def embed(self, request: Texts) -> Embeddings: ...
+
+
+def embeddings_of(response: Any, request: Texts) -> Embeddings:
+    """Reads litellm's response. Raises ModelError unless it has one usable vector for each text."""
+    try:
+        vectors = [list(one["embedding"]) for one in sorted(response.data, key=lambda one: one["index"] or 0)]
+        usable = all(vector and len(vector) == len(vectors[0]) and math.isfinite(sum(vector)) for vector in vectors)
+    except (TypeError, KeyError, AttributeError):
+        vectors, usable = [], False
+    if not usable or len(vectors) != len(request.texts):
+        raise ModelError(f"{request.model.settings.model} did not give one embedding for each text.", maybe_billed=True)
+    return Embeddings(vectors, getattr(response.usage, "prompt_tokens", None) or None)
 
 
 def embedding_model(settings: ModelSettings) -> Model:

@@ -5,10 +5,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from sqlalchemy import Connection
+
 from engine.budget.job_budget import Bill, JobBudget, OutOfBudget, Purpose
 from engine.events import Event, Measured, Replied
 from engine.model import health
 from engine.model.catalog import Model
+from engine.model.embeddings import Embedder, Texts
 from engine.model.messages import ModelError, Provider, Recording, Request
 from engine.model.prices import Price
 from engine.model.retrying import (
@@ -112,6 +115,25 @@ class Meter:
         longest = max(seconds + 1, len(recording.data) / FEWEST_AUDIO_BYTES_A_SECOND)
         await self._with_retries(Route(model, None, partial(self._pay, call, purpose, model, cost(longest))))
 
+    async def embed(
+        self, request: Texts, purpose: Purpose, keep: Callable[[list[list[float]], Connection], None] | None = None
+    ) -> list[list[float]]:
+        """Returns a vector for each text. `keep` stores them, in the transaction that records their cost."""
+        model, price, provider, made = request.model, request.model.price, self.provider, list[list[float]]()
+        if not (price and isinstance(provider, Embedder)):
+            raise ModelError("This provider makes no embeddings.")
+        request = replace(request, headers=self._headers(purpose))
+
+        async def call(bill: Bill) -> None:
+            reply = await provider.embed(request)
+            _charge(bill, price, Usage(input_tokens=reply.tokens, output_tokens=0) if reply.tokens else None)
+            made[:] = reply.vectors
+            bill.on_settle = partial(keep, reply.vectors) if keep else None
+
+        worst_case = price.worst_case(request.most_tokens, 0)
+        await self._with_retries(Route(model, None, partial(self._pay, call, purpose, model, worst_case)))
+        return made
+
     async def _with_retries(self, *routes: Route) -> None:
         delays, after_a_break = self.retry_delays, self.after_a_break()
         await call_with_retries(
@@ -192,7 +214,8 @@ class Meter:
             try:
                 with sending(), timed(self.on_call, name):
                     await call(bill)
-                bill.on_settle = partial(record_health, error=None, now=self.budget.clock())
+                healthy = partial(record_health, error=None, now=self.budget.clock())
+                bill.on_settle = partial(_both, bill.on_settle, healthy) if bill.on_settle else healthy
             except HeldBack:
                 bill.waive()
                 raise
@@ -222,6 +245,11 @@ class Meter:
     def _headers(self, purpose: Purpose) -> dict[str, str]:
         headers = {"X-Purser-Run": self.budget.run_id, "X-Purser-Node": purpose.node, "X-Purser-Stage": purpose.stage}
         return {name: value for name, value in headers.items() if value}
+
+
+def _both(first: Callable[[Connection], None], second: Callable[[Connection], None], connection: Connection) -> None:
+    first(connection)
+    second(connection)
 
 
 def _charge(bill: Bill, price: Price, usage: Usage | None) -> None:

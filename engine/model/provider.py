@@ -10,6 +10,7 @@ from engine.model.attempt import Attempt
 from engine.model.catalog import Model
 from engine.model.connection import connection_arguments
 from engine.model.conversion import arguments_of, clean_copy, first_choice, reply_of
+from engine.model.embeddings import Embeddings, Texts, embeddings_of
 from engine.model.failures import as_model_errors, not_streamed_failure, reported_failure
 from engine.model.messages import ModelError, Recording, Request, Transcript
 from engine.model.raw_response import intercept_responses
@@ -116,6 +117,20 @@ class LiteLlm:
                 response = await litellm.atranscription(file=(recording.name, recording.data), **arguments)
         seconds = getattr(getattr(response, "usage", None), "seconds", None) or getattr(response, "duration", None)
         return Transcript(clean_copy(response.text or ""), float(seconds) if seconds else None)
+
+    async def embed(self, request: Texts) -> Embeddings:
+        litellm, model = await self._loaded(), request.model
+        try:
+            with isolation.silenced(), as_model_errors(attempt := Attempt(model)):
+                arguments = connection_arguments(litellm, attempt, request.headers)
+                if arguments.pop("num_ctx", None):  # litellm has Ollama's embeddings under its other route
+                    arguments["model"] = arguments["model"].replace("ollama_chat/", "ollama/", 1)
+                async with asyncio.timeout(model.settings.timeout_seconds):
+                    response = await litellm.aembedding(input=list(request.texts), **arguments)
+        except ModelError as error:
+            error.args = (str(error).replace(f"[models.{model.name}]", f"[{model.name}]"),)
+            raise
+        return embeddings_of(response, request)
 
     @isolation.silenced()
     def objections(self, model: Model, stage: Stage) -> dict[str, str]:

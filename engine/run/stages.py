@@ -24,6 +24,7 @@ from engine.events import (
     Prompted,
     Traced,
 )
+from engine.library import tool as library
 from engine.run import briefs, evidence, planning, recurring, samples, skill_uses, tracing
 from engine.run.state import NodeState, RunState
 from engine.schema.plan import InformedPlan, Plan, Verdict
@@ -47,6 +48,8 @@ class Stages:
         unsupported = toolbox.unsupported(execute, self._services.catalog[execute.model])
         offered = [] if execute.tool_choice == "none" else toolbox.names(execute)
         tools = [name for name in offered if name not in unsupported and not await toolbox.unavailable(name)]
+        if offered and await library.examples_for(self._session):
+            tools.append(library.NAME)
         skills = await planning.offered_skills(self._services, state.start.objective)
         shape = InformedPlan if skills or state.start.revises else Plan
         expects = Expectation("submit_plan", "Submit the plan.", shape, "plan", lambda plan: plan.fault(most))
@@ -171,6 +174,10 @@ class Stages:
         assignment, notes = await services.assign(
             self._session, thread, purpose, stage, corrections=self._corrections, **details
         )
+        # A reviewer needs to see what the worker could, though it has no tools of its own.
+        if purpose.stage in ("execute", "verify") and state.blueprint.execute.tools:
+            depth = services.toolbox.delegate_depth(stage)
+            assignment = await library.with_search(self._session, assignment, services.settings.library, depth)
         if state.scheduled and purpose.stage in ("execute", "compose"):
             assignment = replace(assignment, tools=[*assignment.tools, *recurring.tools(purpose.stage)])
         if not state.threads[thread].task:

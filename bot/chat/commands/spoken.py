@@ -106,6 +106,8 @@ def _is_argument_of(name: str, words: list[str], known: Collection[str]) -> bool
         return words[0] == "raise" and words[2:3] in (["by"], ["to"])
     if name == "timezone":
         return len(words) <= 2  # as in New York
+    if name == "library":
+        return words[0] in ("add", "remove") or words == ["list"]
     if name == "revise":
         return _WHOLE_ID.fullmatch(words[0]) is not None
     if name == "skills":

@@ -16,7 +16,7 @@ from bot.context import GatewayContext
 from bot.errors import Missing, SignedOut, TooLarge, headers_of, status_of
 from bot.records import credentials
 from bot.web import safety, streams
-from bot.web.api import blueprints, budgets, openapi, runs, skills, usage
+from bot.web.api import blueprints, budgets, library, openapi, runs, skills, usage
 from bot.web.api.models import Problem
 from bot.web.api.operation import Call, Operation
 from bot.web.throttle import THROTTLE, Throttle
@@ -24,7 +24,7 @@ from engine.values import Refusal
 
 log = structlog.get_logger()
 
-OPERATIONS = (*blueprints.OPERATIONS, *runs.OPERATIONS, *usage.OPERATIONS, *budgets.OPERATIONS, *skills.OPERATIONS)
+OPERATIONS = tuple(one for part in (blueprints, runs, usage, budgets, skills, library) for one in part.OPERATIONS)
 NOTE_USE_SECONDS = 60  # how often a token's last use is stored, to spare a write for every request
 LARGE_BODY = 2**20
 BODY_SECONDS = 120  # so that a client that has stalled can't keep its upload slot

@@ -39,7 +39,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Operation:
-    method: Literal["GET", "POST", "PUT", "PATCH"]
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
     path: str
     handler: Callable[[Call], Awaitable[BaseModel | web.StreamResponse]]  # its name and docstring are published
     takes: type[BaseModel] | None  # the query of a GET, and otherwise the body

@@ -5,15 +5,17 @@ import html
 import re
 import time
 from contextlib import asynccontextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import aiohttp
 
 from bot.actions import budgets, runs
+from bot.actions.library.adding import Wanted
 from bot.cli import demo_console
 from bot.config.addresses import sign_in_link
 from bot.records import credentials, people, schedules
-from bot.web import skills
+from bot.web import library, skills
 from engine import questions
 from engine.budget import ledger
 from engine.budget.limits import run_account
@@ -145,8 +147,16 @@ async def furnish(purser, ada):
     await purser.write(lambda connection: credentials.new_token(connection, ADA, "Ada's private token", time.time()))
     token = (await purser.read(lambda connection: credentials.tokens(connection, ADA)))[-1]
     await skills.submit(gateway, requester(OLGA), demo_console.SKILL.encode())
+    notes = Wanted.file("Ada's private notes.md", partial(asyncio.sleep, 0, b"# Tea\n\nAda's private recipe"))
+    _, [added] = await library.add(gateway, requester(ADA), "me", [notes], [])
     return SimpleNamespace(
-        budget="harbour", run=run, waiting=waiting, question=question.id, schedule=schedule.id, token=token.id
+        document=added.document.id,
+        budget="harbour",
+        run=run,
+        waiting=waiting,
+        question=question.id,
+        schedule=schedule.id,
+        token=token.id,
     )
 
 
@@ -157,5 +167,6 @@ def pages(made):
         *(f"/blueprints/default?panel={panel}" for panel in ("general", "execute", "notify")),
         *("/blueprints/research/revisions", "/spending", "/spending/write-off", "/schedules", "/skills"),
         *("/budgets", "/budgets/new", "/budgets/harbour/edit", "/spending?period=month&budget=harbour"),
+        *("/library", f"/library?owner={ADA}&q=private", f"/library/{made.document}"),
         *("/skills/compare-costs/1", "/memory", "/people", "/health", "/audit", "/account", "/nowhere"),
     ]

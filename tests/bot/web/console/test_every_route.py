@@ -23,8 +23,13 @@ FORBIDDEN = {
     *("GET /budgets/new", "POST /budgets", "GET /budgets/{budget}/edit"),
     *(f"POST /budgets/{{budget}}/{verb}" for verb in ("edit", "remove")),
 }
-HIDDEN = re.compile(r"{run}|{schedule}|{token}|{skill}|{budget}|/memory")
-BODIES = {"questions": {"choice": "approve"}, "steer": {"text": "Shorter"}, "raise": {"limit_usd": 300}}
+HIDDEN = re.compile(r"{run}|{schedule}|{token}|{skill}|{budget}|/library|/memory")
+BODIES = {
+    "/library/search": {"owner": ADA, "query": "private"},
+    "questions": {"choice": "approve"},
+    "steer": {"text": "Shorter"},
+    "raise": {"limit_usd": 300},
+}
 
 
 def in_order(routes):
@@ -57,7 +62,10 @@ async def on_console(who, route, made):
 
 async def on_api(who, route, made):
     body = next((body for word, body in BODIES.items() if word in route.path), {})
-    return await who.api(route.method, filled(route, made), None if route.method == "GET" else body)
+    query = {"owner": ADA} if route.path == "/library" else {}
+    return await who.api(
+        route.method, filled(route, made), None if route.method == "GET" else body | query, params=query
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,121 @@
+"""Listing, adding and removing the standing documents of a chat."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+
+from sqlalchemy import Connection
+
+from bot.actions.library import adding, documents, embedding, owners
+from bot.actions.library.adding import Draft, Outcome, Wanted
+from bot.cards import library as cards
+from bot.cards.text import lines, paragraphs
+from bot.chat.request import Effect, Request
+from bot.records import outbox
+from channels.commands import first_word
+from channels.errors import Misconfigured, TooLarge, Undeliverable
+from channels.markdown import escape
+from channels.messages import Attachment
+from engine.files.sources.intake import MAX_SOURCE_BYTES
+from engine.library import shelves
+from engine.library.shelves import EVERYONE, Document
+from engine.links import links
+from engine.run.starting import MOST_FILES
+from engine.values import Refusal
+
+MOST_LISTED = 30
+_FOR_EVERYONE = re.compile(r"(?:(?:for|to|from) )?everyone(?:\s+|$)", re.IGNORECASE)
+
+
+async def library(request: Request) -> Effect:
+    verb, rest = first_word(request.text)
+    for_everyone = _FOR_EVERYONE.match(rest)
+    owner = EVERYONE if for_everyone else shelves.owner_of(request.requester)
+    rest = rest[for_everyone.end() :] if for_everyone else rest
+    match verb.lower():
+        case "add":
+            return await _add(request, owner, rest)
+        case "" if request.incoming.files:
+            return await _add(request, owner, "")
+        case "remove" | "delete" if rest:
+            return partial(_remove, request, owner, rest)
+        case "" | "list":
+            return partial(_show, request)
+    return lambda _: paragraphs("Nothing was changed.", _instructions(request))
+
+
+def _show(request: Request, connection: Connection) -> str:
+    searched = shelves.searched_by(request.requester)
+    shown = [cards.contents(*request.do(connection, documents.listed, one, limit=MOST_LISTED)) for one in searched]
+    empty = f"{cards.whose(searched[0]).capitalize()} is empty. I search what you add to it whenever that may help."
+    return paragraphs(shown[0] or empty, shown[1], _instructions(request))
+
+
+def _instructions(request: Request) -> str:
+    return lines(
+        f"To add a file, send it with {request.caption('library add')} as its caption, or reply to it with that. "
+        f"{request.command('library add LINK')} adds a page. A file of the same name replaces the old version, and "
+        f"{request.command('library remove NAME')} takes one out.",
+        f"{request.caption('library add everyone')} adds it for every chat." if request.requester.admin else None,
+    )
+
+
+def _remove(request: Request, owner: str, name: str, connection: Connection) -> str:
+    removed = request.do(connection, documents.remove_named, owner, name)
+    return f"Removed {cards.name(removed.name)} from {cards.whose(owner)}."
+
+
+async def _add(request: Request, owner: str, text: str) -> Effect:
+    services, by = request.services, request.requester
+    owners.require_editor(by, owner)
+    if not (wanted := await _wanted(request, text)):
+        return lambda _: paragraphs("There is no file or link here to add.", _instructions(request))
+    if len(wanted) > MOST_FILES:
+        raise Refusal(f"That is {len(wanted)} files and links, and the limit is {MOST_FILES} in one message.")
+    async with services.toolbox.capacity.share(by.person).turn("uploads"):
+        prepared = [one async for one in adding.prepare(services, by, owner, wanted)]
+    request.gateway.in_background(_embed(request, [one.document for one in prepared if one.document]))
+
+    def effect(connection: Connection) -> str:
+        outcomes = (request.do(connection, adding.publish, one) if isinstance(one, Draft) else one for one in prepared)
+        return paragraphs(*map(_receipt, outcomes))
+
+    return effect
+
+
+async def _wanted(request: Request, text: str) -> list[Wanted]:
+    """The message's own files and links, or else those of the message that it replies to."""
+    incoming = request.incoming
+    files, addresses = [*incoming.files, *(file for one in incoming.enclosures for file in one.files)], links(text)
+    if not (files or addresses) and (quoted := await request.channel.quoted_by(incoming)):
+        files, addresses = list(quoted.files), [] if quoted.files else links(quoted.text)
+    return [
+        *(Wanted.file(file.name, partial(_download, request, file)) for file in files),
+        *(Wanted.link(request.services, request.requester, address) for address in addresses),
+    ]
+
+
+async def _download(request: Request, file: Attachment) -> bytes:
+    try:
+        return await request.channel.download(file, MAX_SOURCE_BYTES)
+    except TooLarge:
+        raise Refusal(f"It is larger than the limit of {MAX_SOURCE_BYTES >> 20} MB.") from None
+    except (Undeliverable, Misconfigured) as error:
+        raise Refusal(f"It can't be downloaded: {error}.") from None
+
+
+def _receipt(outcome: Outcome) -> str:
+    if outcome.document is None:
+        return f"⚠ {cards.name(outcome.name)} was not added. {escape(outcome.reason)}"
+    if outcome.state == "unchanged":
+        return f"{cards.name(outcome.name)} is in {cards.whose(outcome.document.owner)} already, and has not changed."
+    return cards.received(outcome.document)
+
+
+async def _embed(request: Request, added: Sequence[Document]) -> None:
+    """It runs beside the chat, which can search the documents by their words meanwhile."""
+    try:
+        await embedding.embed(request.services, request.requester, added)
+    except Refusal as refusal:
+        notice = escape(f"⚠ {refusal} Add it again later to finish that.")
+        await request.services.store.write(lambda connection: outbox.put(connection, request.address, notice))
