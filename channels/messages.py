@@ -58,6 +58,7 @@ class Address(Value):
 class Sender(Value):
     id: str
     name: str = ""
+    language: str = ""  # from their settings on the platform, as a tag such as "de" or "zh-Hans"
 
 
 class Attachment(Value):

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from purser_common import language
+
 DOLLAR = 1_000_000
 CENT = 10_000
 
@@ -52,8 +54,10 @@ def whole_cents(amount: int) -> int:
 
 def dollars(amount: int) -> str:
     """An amount for people to read: in cents, or with more places where cents would hide it."""
-    if amount < 0:
-        return f"-{dollars(-amount)}"
+    return language.amount(f"{'-' if amount < 0 else ''}{_unsigned_dollars(abs(amount))}")
+
+
+def _unsigned_dollars(amount: int) -> str:
     if amount % CENT and amount < 10 * CENT:
         return f"${max(amount, 100) / DOLLAR:.4f}".rstrip("0").ljust(5, "0")
     return f"${amount / DOLLAR:,.2f}"

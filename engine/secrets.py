@@ -47,7 +47,8 @@ class Masker:
 
     def __call__(self, text: str) -> str:
         for form in self._forms:
-            text = text.replace(form, MASK)
+            if form in text:  # otherwise the same object is returned, so that a phrase can still be translated
+                text = text.replace(form, MASK)
         return text
 
     def unfinished(self, text: str) -> str:

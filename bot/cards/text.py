@@ -7,13 +7,14 @@ from channels.markdown import escape
 from channels.messages import Address, Button
 from engine.requester import Requester
 from engine.values import shortened
+from purser_common.language import translated
 
 BAR_CELLS = 10
 STATE_SIGNS = {"queued": "🕓", "running": "⏳", "waiting": "⏸", "succeeded": "✅", "failed": "❌", "stopped": "⏹"}
 
 
 def quoted(text: str, length: int = 200) -> str:
-    return escape(shortened(text, length))
+    return escape(shortened(translated(text), length))
 
 
 def visible(text: str) -> str:

@@ -13,22 +13,25 @@ from channels.messages import Attention, Command, HomeOpened, Incoming, Press
 from engine.requester import Requester
 from engine.store.base import read_by_key
 from engine.store.text import mended
+from purser_common.language import language_of
 
 
 async def admit(gateway: GatewayContext, incoming: Incoming) -> Request | Effect:
     """Returns a Request if the sender is let in and addresses Purser. For any other message, returns its effect."""
     address, channel = incoming.address, gateway.channels[incoming.address.channel]
     person, content = f"{address.channel}:{incoming.sender.id}", incoming.content
+    language = platform_language(incoming)
 
-    def look_up(connection: Connection) -> tuple[str | None, str, bool]:
+    def look_up(connection: Connection) -> tuple[str | None, str, bool, bool]:
         follows = incoming.attention is Attention.THREAD and _is_our_thread(connection, incoming)
         return (
             people.role(connection, gateway.config, person, address.chat),
             people.find(connection, person).name,
             follows,
+            language is not None and language != chats.platform_language(connection, address),
         )
 
-    role, known_name, in_our_thread = await read_by_key(gateway.services.store, look_up)
+    role, known_name, in_our_thread, is_new_language = await read_by_key(gateway.services.store, look_up)
     if incoming.attention is not Attention.DIRECT and not in_our_thread:
         return _nothing
     name = incoming.sender.name or mended(await channel.name_of(incoming.sender.id))
@@ -44,6 +47,8 @@ async def admit(gateway: GatewayContext, incoming: Incoming) -> Request | Effect
     if role in ("admin", "member"):
         if name and name != known_name:  # so that lists of people and of spending show more than an id
             await gateway.services.store.write(partial(people.change, person=person, name=name))
+        if language and is_new_language:  # for messages that answer none of theirs, such as a reminder
+            await gateway.services.store.write(partial(chats.note_platform_language, address=address, code=language))
         requester = sender.model_copy(update={"admin": role == "admin", "reply_to": address.model_dump_json()})
         return Request(gateway, incoming, requester)
     if isinstance(content, Press):
@@ -51,6 +56,11 @@ async def admit(gateway: GatewayContext, incoming: Incoming) -> Request | Effect
     asks = incoming.attention is Attention.DIRECT and not (isinstance(content, HomeOpened) or incoming.is_edit)
     pairs = gateway.config.intake.pairing and channel.capabilities.pairing and asks
     return (lambda connection: request_pairing(gateway.within(connection), sender)) if pairs else _nothing
+
+
+def platform_language(incoming: Incoming) -> str | None:
+    """The sender's language on the platform, if Purser speaks it. It counts only in their private chat."""
+    return language_of(incoming.sender.language) if incoming.private else None
 
 
 async def is_admitted(gateway: GatewayContext, channel: str, own_id: str) -> bool:

@@ -22,6 +22,7 @@ from channels.messages import Attention, Command, HomeOpened, Incoming, Moved, O
 from engine.faults import patiently
 from engine.store.base import read_by_key
 from engine.values import Refusal
+from purser_common.language import speaking, translated
 
 log = structlog.get_logger()
 
@@ -30,6 +31,13 @@ RETRY_DELAYS = (1, 2, 4, 8, 15, 30)
 
 async def dispatch(gateway: GatewayContext, incoming: Incoming, ids: Sequence[int]) -> None:
     """Handles one message. While the machine lacks disk space or file handles, this and later messages wait."""
+    own = access.platform_language(incoming)
+    look_up = partial(chats.language, config=gateway.config, address=incoming.address, platform_language=own)
+    with speaking(await patiently(lambda: read_by_key(gateway.services.store, look_up))):
+        await _handle(gateway, incoming, ids)
+
+
+async def _handle(gateway: GatewayContext, incoming: Incoming, ids: Sequence[int]) -> None:
 
     async def commit(effect: Effect) -> str:
         return await patiently(lambda: gateway.services.store.write(partial(_commit, incoming, ids, effect)))
@@ -37,7 +45,7 @@ async def dispatch(gateway: GatewayContext, incoming: Incoming, ids: Sequence[in
     try:
         toast = await commit(await patiently(lambda: _prepare(gateway, incoming, ids)))
     except Refusal as refusal:
-        toast = await commit(partial(_say, incoming, str(refusal)))
+        toast = await commit(partial(_say, incoming, translated(str(refusal))))
     except Exception:
         log.exception("a message could not be handled", chat=incoming.address.chat_key)
         apology = "Purser ran into an internal error with that; its log has the details."

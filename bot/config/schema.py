@@ -14,6 +14,7 @@ from channels.settings import ChannelSettings, Section
 from engine.schema.blueprint import Blueprint, Notification
 from engine.settings import EngineSettings
 from engine.values import LOOSE, Settings
+from purser_common.language import ENGLISH, LANGUAGES, language_of
 
 
 def web_address(url: str) -> str:
@@ -52,6 +53,7 @@ class IntakeSettings(Settings):
 
 class Config(builtin.Sections, EngineSettings):
     data_dir: Path
+    language: str = ENGLISH  # of a chat whose own is not known
     log_level: Annotated[Literal["debug", "info", "warning", "error"], LOOSE] = "info"
     log_format: Annotated[Literal["text", "json"], LOOSE] = "text"
     web: WebSettings = WebSettings()
@@ -60,6 +62,13 @@ class Config(builtin.Sections, EngineSettings):
     intake: IntakeSettings = IntakeSettings()
     hooks: dict[str, HookSettings] = {}
     channels: dict[str, Any] = {}  # other packages' channels; loading turns each section into that class's Settings
+
+    @field_validator("language")
+    @classmethod
+    def _is_spoken(cls, name: str) -> str:
+        if (code := language_of(name)) is None:
+            raise ValueError(f"should be one of {', '.join(LANGUAGES)}")
+        return code
 
     @field_validator("channels")
     @classmethod

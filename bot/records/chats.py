@@ -1,9 +1,11 @@
-"""Which conversation, blueprint and model each chat or thread has."""
+"""Which conversation, blueprint, model and language each chat or thread has."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, select, update
 
+from bot.config.schema import Config
 from channels.messages import Address
 from engine.library import shelves
 from engine.memory import curated
@@ -12,6 +14,7 @@ from engine.store.base import insert_new
 from engine.store.prepared import Prepared
 from engine.store.tables import chats, hooks, outbox, runs, schedules
 from engine.values import new_id
+from purser_common.language import speaking
 
 _CHAT = Prepared(select(chats).where(chats.c.key == bindparam("chat")))
 
@@ -47,6 +50,30 @@ def use_model(connection: Connection, address: Address, name: str) -> None:
 
 def use(connection: Connection, address: Address, blueprint: str) -> None:
     _set(connection, address, blueprint_id=blueprint)
+
+
+def language(connection: Connection, config: Config, address: Address, platform_language: str | None = None) -> str:
+    """The language that was chosen for the chat, else its person's on the platform, else the config's."""
+    row = _row(connection, whole_chat(address))
+    return (row and row.language) or platform_language or (row and row.platform_language) or config.language
+
+
+def speaking_in(connection: Connection, config: Config, address: Address) -> AbstractContextManager[None]:
+    """Has the block word its messages in the language of the chat that they go to."""
+    return speaking(language(connection, config, address))
+
+
+def use_language(connection: Connection, address: Address, code: str | None) -> None:
+    _set(connection, whole_chat(address), language=code)
+
+
+def platform_language(connection: Connection, address: Address) -> str | None:
+    row = _row(connection, whole_chat(address))
+    return row.platform_language if row else None
+
+
+def note_platform_language(connection: Connection, address: Address, code: str) -> None:
+    _set(connection, whole_chat(address), platform_language=code)
 
 
 def whole_chat(address: Address) -> Address:
@@ -88,6 +115,6 @@ def _row(connection: Connection, address: Address) -> Any:
     return _CHAT.first(connection, chat=address.key)
 
 
-def _set(connection: Connection, address: Address, **values: str) -> None:
+def _set(connection: Connection, address: Address, **values: str | None) -> None:
     if not insert_new(connection, chats, key=address.key, **values):
         connection.execute(update(chats).where(chats.c.key == address.key).values(**values))

@@ -25,14 +25,14 @@ def import_aiogram() -> bool:
     plain = vars(BaseModel)["model_rebuild"]
     names: Mapping[str, Any] | None = None
 
-    def skip(model: type[BaseModel], **options: Any) -> Any:
+    def skip(model: type[BaseModel], /, **options: Any) -> Any:
         nonlocal names
         if not (model.__module__.startswith("aiogram.types.") and options.get("_types_namespace")):
             return plain.__func__(model, **options)
         names = options["_types_namespace"]
         return None
 
-    def build(model: type[BaseModel], **options: Any) -> Any:
+    def build(model: type[BaseModel], /, **options: Any) -> Any:
         return plain.__func__(model, **{**options, "_types_namespace": options.get("_types_namespace") or names})
 
     BaseModel.model_rebuild = classmethod(skip)  # type: ignore[assignment,method-assign]

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,12 +18,13 @@ class Write:
     result: Any = None
     error: BaseException | None = None
     signals: list[Signal] = field(default_factory=list)
+    context: Context = field(default_factory=copy_context)  # the caller's, which holds the language that it speaks
 
     def run(self, connection: Connection) -> None:
         self.error = None
         self.signals = connection.info["signals"] = []
         try:
-            self.result = self.work(connection)
+            self.result = self.context.run(self.work, connection)
         except StopIteration as error:  # a bare `next` can raise it, and a future refuses it
             self.error = RuntimeError("a transaction raised StopIteration")
             self.error.__cause__ = error

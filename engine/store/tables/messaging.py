@@ -11,6 +11,8 @@ chats = Table(
     Column("conversation_id", Text),
     Column("blueprint_id", Text),
     Column("model", Text),  # the chat agent's, as a name under [models]
+    Column("language", Text),  # as it was chosen here
+    Column("platform_language", Text),  # of a private chat, from its person's settings on the platform
 )
 
 inbox = Table(
