@@ -48,9 +48,15 @@ class Standing:
         return "month" in self.capped and self.month_end > self.uses["month"].ceiling
 
 
+def managed(context: EngineContext, by: Requester) -> dict[str, Budget]:
+    """The budgets that `by` manages, by name. An admin manages them all."""
+    in_force = context.services.periods.budgets.in_force(context.connection)
+    return {name: budget for name, budget in in_force.items() if budget.is_managed_by(by)}
+
+
 def get(context: EngineContext, by: Requester, name: str) -> Budget:
     """A budget that `by` manages. Anyone else is told that there is no such budget."""
-    theirs, name = _managed(context, by), name.strip().lower()
+    theirs, name = managed(context, by), name.strip().lower()
     if name not in theirs:
         whose = "There is no budget" if by.admin else "You manage no budget"
         text = f"{whose} named {shortened(name, 60)}.{did_you_mean(name, theirs)}"
@@ -61,15 +67,15 @@ def get(context: EngineContext, by: Requester, name: str) -> Budget:
 def to_report_on(context: EngineContext, by: Requester, name: str) -> Budget:
     """The same, but an admin also finds a budget that has been removed, since its spending stays."""
     name = name.strip().lower()
-    if by.admin and name not in _managed(context, by) and name in _forecast(context).began:
+    if by.admin and name not in managed(context, by) and name in _forecast(context).began:
         return Budget(name)
     return get(context, by, name)
 
 
 def standings(context: EngineContext, by: Requester, name: str | None = None) -> list[Standing]:
-    """How the budgets that `by` manages stand, or the one with this name. An admin manages them all."""
+    """How the budgets that `by` manages stand, or the one with this name."""
     connection, today = context.connection, _today(context)
-    shown = list(_managed(context, by).values()) if name is None else [get(context, by, name)]
+    shown = list(managed(context, by).values()) if name is None else [get(context, by, name)]
     if not shown:
         return []
     uses = iter(uses_of(connection, [budget.limit(today, period) for budget in shown for period in PERIODS]))
@@ -116,7 +122,7 @@ def add(context: EngineContext, by: Requester, name: str, given: Mapping[str, An
         name = budget_name(name)
     except ValueError as error:
         raise InvalidSettings({"name": f"{error}."}) from None
-    if taken := _managed(context, by).get(name):
+    if taken := managed(context, by).get(name):
         where = " in the config" if taken.in_config else ""
         raise Conflict(f"There is already a budget named {name}{where}.", code="name_taken", name=name)
     budget = _checked(context, name, given)
@@ -161,22 +167,15 @@ def remove(context: EngineContext, by: Requester, name: str) -> Budget:
     named.remove(connection, budget.name)
     audit.record(connection, by, "removed a budget", budget.name, _summary(budget))
     if budget.name not in context.services.periods.budgets.configured:
-        for period in PERIODS:
-            questions.limit_was_set(connection, budget.subject, period)
+        named.end_raises(connection, {budget.name: budget}, {})
+        questions.recheck_limits(connection)
     return budget
 
 
 def _store(context: EngineContext, before: Budget, after: Budget) -> None:
     named.store(context.connection, after)
-    for period in PERIODS:
-        if before.cap(period) != after.cap(period):
-            ledger.take_back_raises(context.connection, after.subject, period)
+    named.end_raises(context.connection, {before.name: before}, {after.name: after})
     questions.recheck_limits(context.connection)
-
-
-def _managed(context: EngineContext, by: Requester) -> dict[str, Budget]:
-    in_force = context.services.periods.budgets.in_force(context.connection)
-    return {name: budget for name, budget in in_force.items() if budget.is_managed_by(by)}
 
 
 def _checked(context: EngineContext, name: str, given: Mapping[str, Any]) -> Budget:

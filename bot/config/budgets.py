@@ -6,7 +6,7 @@ from bot.config.schema import Config
 from channels.settings import Section
 from engine.budget.settings import OTHER_PLACES, BudgetSettings
 
-_OWN_PAYERS = ("terminal", "library", "purser")  # people who are on no channel of the config
+_OWN_PAYERS = ("terminal", "library", "purser", "hook")  # they spend as people do, but are on no channel
 
 
 def problems(config: Config, budget: BudgetSettings) -> dict[str, str]:
@@ -22,7 +22,7 @@ def problems(config: Config, budget: BudgetSettings) -> dict[str, str]:
 def _problem(config: Config, item: str, *, is_chat: bool) -> str | None:
     channel, _, own_id = item.partition(":")
     if (section := config.channel_settings.get(channel)) is None:
-        return None if channel in _OWN_PAYERS else f"{item} is on no channel here: the config has no [{channel}]."
+        return None if channel in _OWN_PAYERS and not is_chat else f"the config has no [{channel}]."
     # A person's id also stands for their private chat.
     if is_chat and _as_listed(section, "allow", own_id) == own_id:
         return None

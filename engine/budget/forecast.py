@@ -21,7 +21,9 @@ class Forecast:
     @classmethod
     def read(cls, connection: Connection, now: float, zone: tzinfo) -> Self:
         began: dict[str, date] = {}
-        for key in connection.scalars(select(accounts.c.key).where(accounts.c.key.startswith("budget_daily:"))):
+        # Every run and turn has an account too. A range keeps to the index, which LIKE alone would not.
+        days = accounts.c.key.between("budget_daily:0", "budget_daily:9") & accounts.c.key.startswith("budget_daily:")
+        for key in connection.scalars(select(accounts.c.key).where(days)):
             _, day, name = key.split(":")
             began[name] = min(date.fromisoformat(day), began.get(name, date.max))
         return cls(now, zone, began)

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
+from engine.budget import ledger
 from engine.budget.settings import BudgetSettings
 from engine.money import micro
 from engine.requester import Requester
@@ -142,6 +143,17 @@ def store(connection: Connection, budget: Budget) -> None:
 def remove(connection: Connection, name: str) -> None:
     connection.execute(delete(budget_entries).filter_by(budget=name))
     connection.execute(delete(budgets).filter_by(name=name))
+
+
+def end_raises(connection: Connection, before: Mapping[str, Budget], after: Mapping[str, Budget]) -> None:
+    """Ends the raises of each limit that has another amount now, or whose budget is gone.
+
+    The ledger would notice at the next call. But if the old amount came back before that, so would its raise.
+    """
+    for name, budget in before.items():
+        for period in PERIODS:
+            if budget.cap(period) != after.get(name, Budget(name)).cap(period):
+                ledger.take_back_raises(connection, budget.subject, period)
 
 
 def follow_rename(connection: Connection, blueprint: str, new_name: str) -> None:

@@ -26,7 +26,7 @@ def _with_channel(item: str, example: str) -> str:
     found = re.fullmatch(r"([A-Za-z][\w-]*):(\S{1,255})", item)
     # A name in place of an id would match nothing, and so limit nothing. Matrix's ids begin with @ but hold a colon.
     if not found or not item.isprintable() or re.fullmatch(r"#.*|@[^:]*", found[2]):
-        raise ValueError(f"{shortened(item, 60)} should be a channel and an id on it, such as {example}")
+        raise ValueError(f"each should be a channel and an id on it, such as {example}")
     return f"{found[1].lower()}:{found[2]}"
 
 

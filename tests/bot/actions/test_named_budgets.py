@@ -20,6 +20,8 @@ from tests.bot.harness import GROUP
 from tests.bot.operations.test_forgetting import everything
 from tests.bot.web.console.support import ADA, BEN, OLGA, requester
 
+pytestmark = pytest.mark.slow
+
 ROOM = f"telegram:{GROUP}"
 HARBOUR = {"people": [ADA], "managers": [BEN], "monthly_usd": 1}
 JUNE_11 = datetime(2026, 6, 11, tzinfo=UTC).timestamp()  # a third of the month is gone
@@ -124,6 +126,17 @@ async def test_a_raise_in_words(surfaces, command, reply):
     await surfaces.ben.chat.sees(reply)
 
 
+async def test_a_removed_manager_is_told_nothing(surfaces, purser):
+    await add(purser)
+    await spend(purser, 1)
+    await surfaces.olga.act("chat", chat=f"users remove {BEN}")
+    await surfaces.ada.chat.say("hello")
+    await surfaces.olga.chat.sees("The harbour budget's monthly limit is reached")
+    await surfaces.olga.act("chat", chat="budget")
+    assert surfaces.olga.chat.showing("Its manager Ben has been removed")
+    assert not surfaces.ben.chat.showing("harbour")
+
+
 async def test_managers_and_admins_are_warned_once_at_80_percent(surfaces, purser):
     await add(purser, people=[ADA], managers=[BEN], monthly_usd=10)
     await spend(purser, 7.999999)
@@ -162,6 +175,24 @@ async def test_a_chats_budget_covers_its_threads_its_schedules_and_its_new_id(su
     await surfaces.ada.chat.say("in private")
     await purser.settle()
     assert purser.provider.bill > 0
+
+
+async def test_a_voice_note_is_transcribed_only_within_the_budget(surfaces, purser, provider):
+    provider.usd_per_minute, ada = 0.5, surfaces.ada.chat
+    await purser.restart(models={"voice": provider.voice_settings()}, chat={"voice_model": "voice"})
+    await add(purser)
+    await spend(purser, 1)
+    ada.user.upload("note.ogg", b"OggS" * 100, kind="voice")
+    await ada.sees("The harbour budget's monthly limit is reached")
+    assert not provider.requests
+
+    await surfaces.ben.chat.press("Raise limit")
+    await purser.settle()
+    ada.user.upload("note.ogg", b"OggS" * 100, kind="voice")
+    await ada.sees("Words from the recording")
+    [standing] = await purser.gateway.context.ask(budgets.standings, requester(BEN))
+    assert provider.seen(route="audio")[0].cost > 0
+    assert standing.uses["month"].spent == micro(1) + provider.bill
 
 
 async def test_a_slack_channels_budget_covers_a_mention_that_opens_a_thread(purser, ada_on_slack):
@@ -227,7 +258,7 @@ async def test_in_a_group_nobody_is_shown_a_budgets_spending_or_another_chat(sur
         await ben.command(command)
     await ben.sees(f"Your work here counts in harbour. This chat's id is {ROOM}")
     await ben.sees("Other chats: $2.00")
-    assert not (ben.showing("1.25") or ben.showing("-777"))
+    assert ben.showing("1.25") == ben.showing("-777") == []
 
 
 @pytest.mark.on_both_databases
@@ -270,7 +301,7 @@ async def test_a_form_that_cannot_work_is_refused_with_its_reason(surfaces, purs
         ({"name": "HARBOUR"}, "already a budget named harbour"),
         ({"people": ""}, "This budget covers nothing"),
         ({"monthly_usd": "lots"}, "Dollars a month: should be an amount"),
-        ({"people": "101"}, "People: 101 should be a channel and an id"),
+        ({"people": "101"}, "People: each should be a channel and an id"),
         ({"managers": ROOM}, "not the id of a person on Telegram"),
         ({"chats": "telegram:harbour"}, "not the id of a chat on Telegram"),
         ({"chats": "slack:C0123ABCD"}, "the config has no [slack]"),

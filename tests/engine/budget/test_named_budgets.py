@@ -5,12 +5,12 @@ import pytest
 from pydantic import ValidationError
 
 from engine.blueprints import library
-from engine.budget import named
+from engine.budget import ledger, named
 from engine.budget.forecast import Forecast
 from engine.budget.named import Budget
 from engine.budget.settings import BudgetSettings
 from engine.settings import EngineSettings
-from tests.engine.harness import ALICE, BOB, Gate, costing, plan, until
+from tests.engine.harness import ADMIN, ALICE, BOB, Gate, costing, plan, until
 from tests.engine.run.test_money import ten_cents_a_call
 
 HARBOUR = {"people": [ALICE.person], "monthly_usd": 0.2}
@@ -106,6 +106,22 @@ async def test_a_budget_that_comes_back_has_what_it_had_spent(rig):
     assert (await rig.run()).row.spent == 100_000
 
 
+async def test_a_raise_outlasts_a_reload_but_not_a_change_of_the_amount(rig):
+    await open_with(rig, harbour=HARBOUR)
+    run = await rig.run()
+    await rig.stop(run.id)
+    await rig.decide(run.open_questions[0], "approve", ADMIN)
+
+    async def ceiling():
+        return (await rig.read(lambda db: ledger.balances(db, [run.open_questions[0].limit])))[0].ceiling
+
+    await swap(rig, harbour=HARBOUR | {"daily_usd": 9})
+    assert await ceiling() == 300_000
+    await swap(rig)
+    await swap(rig, harbour=HARBOUR)
+    assert await ceiling() == 200_000
+
+
 async def test_a_run_at_a_daily_budget_goes_on_the_next_day_and_then_meets_the_monthly_one(rig):
     await open_with(rig, harbour={"people": [ALICE.person], "daily_usd": 0.3, "monthly_usd": 0.4})
     run = await rig.run()
@@ -143,7 +159,7 @@ def test_a_budget_is_read_as_people_write_it():
     ("budgets", "reason"),
     [
         ({"a": {"monthly_usd": 5}}, "covers nothing"),
-        ({"a": {"chats": [-1001]}}, "-1001 should be a channel and an id"),
+        ({"a": {"chats": [-1001]}}, "each should be a channel and an id"),
         ({"a": {"chats": ["slack:#general"]}}, "should be a channel and an id"),
         ({"a": {"people": ["telegram:@ada"]}}, "should be a channel and an id"),
         ({"a": {"people": [f"slack:U{number}" for number in range(1001)]}}, "at most 1000"),

@@ -41,6 +41,12 @@ DEFINITIONS = st.fixed_dictionaries(
 ).filter(lambda given: given["people"] or given["chats"] or given["blueprints"])
 
 
+def as_settings(given):
+    daily, monthly = (given[period] and given[period] / 1e6 for period in ("day", "month"))
+    lists = {key: given[key] for key in ("people", "chats", "blueprints")}
+    return BudgetSettings(daily_usd=daily, monthly_usd=monthly, **lists)
+
+
 class Overlaps(RuleBasedStateMachine):
     """Keeps its own books of what each budget covers, allows and was billed, and holds the ledger to them."""
 
@@ -78,21 +84,18 @@ class Overlaps(RuleBasedStateMachine):
 
     @rule(name=st.sampled_from(NAMES), where=st.sampled_from(["config", "console"]), given=st.none() | DEFINITIONS)
     def define(self, name, where, given):
-        before = self.in_force.get(name, {})
-        self.defined[where].pop(name, None)
-        self.configured.pop(name, None) if where == "config" else named.remove(self.db, name)
-        if given:
-            self.defined[where][name] = given
-            usd = {
-                key: given[one] and given[one] / 1e6 for key, one in (("daily_usd", "day"), ("monthly_usd", "month"))
-            }
-            written = BudgetSettings(**usd, **{key: given[key] for key in ("people", "chats", "blueprints")})
-            self.configured.update({name: written}) if where == "config" else named.store(
-                self.db, Budget.of(name, written)
-            )
+        before, were = self.in_force.get(name, {}), self.periods.budgets.in_force(self.db)
+        self.defined[where][name] = given
+        if not given:
+            del self.defined[where][name]
+        self.configured = {key: as_settings(one) for key, one in self.defined["config"].items()}
+        if where == "console" and given:
+            named.store(self.db, Budget.of(name, as_settings(given)))
+        elif where == "console":
+            named.remove(self.db, name)
+        named.end_raises(self.db, were, self.periods.budgets.in_force(self.db))
         for period in ("day", "month"):
             if before.get(period) != self.in_force.get(name, {}).get(period):
-                ledger.take_back_raises(self.db, Budget(name).subject, period)
                 self.raised[self.account(name, period)] = 0
 
     @rule(
@@ -143,7 +146,8 @@ class Overlaps(RuleBasedStateMachine):
             assert self.waiting or any(after[key].held for key in verdict.accounts), "it waits for nothing"
             self.waiting[call.id] = (call, blueprint, percent)
         else:
-            assert after[key := verdict.limit.account].settled + call.reserved > allowed[key]
+            key = verdict.limit.account
+            assert after[key].settled + call.reserved > allowed[key]
 
     @precondition(lambda self: self.waiting)
     @rule(data=st.data())

@@ -1,5 +1,6 @@
 """The Budgets page, and the form for adding or changing a budget."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -58,6 +59,8 @@ async def _form(visit: Visit, budget: Budget) -> web.Response:
             (item, recent.chat_name(item) if key == "chats" else recent.names.get(item, item))
             for item in {*chosen, *offered[key]}
         ]
+        alike = Counter(name for _, name in named)  # one person may be on several channels
+        named = [(item, name if alike[name] == 1 else f"{name} ({item})") for item, name in named]
         return sorted(named, key=lambda one: (one[0] not in chosen, one[0] in OTHER_PLACES, one[1].casefold()))
 
     return await visit.page(

@@ -17,7 +17,7 @@ from engine.values import Refusal
 
 PERIODS = {"7": "7 days", "30": "30 days", "90": "90 days", "month": "This month", "last-month": "Last month"}
 LONGEST_DAYS = 366
-_KINDS_OF_WORK: tuple[Grouping, ...] = ("budget", "chat", "blueprint", "model", "stage")
+_KINDS_OF_WORK: tuple[Grouping, ...] = ("chat", "budget", "blueprint", "model", "stage")
 
 
 async def show(visit: Visit) -> web.Response:
@@ -31,9 +31,10 @@ async def show(visit: Visit) -> web.Response:
     lists |= {grouping: work.spent.by(grouping) for grouping in _KINDS_OF_WORK}
     if budget or not any(row.key for row in lists["budget"]):
         del lists["budget"]
-    managed = await visit.ask(budgets.standings)
+    managed = await visit.ask(budgets.managed)
     if budget:
-        limits = [use for one in managed if one.budget.name == budget.name for use in one.capped.values()]
+        standings = await visit.ask(budgets.standings, budget.name) if budget.name in managed else []
+        limits = [use for standing in standings for use in standing.capped.values()]
     else:
         limits = await visit.read(lambda c: spending.limits(c, visit.viewer, services.periods, services.clock()))
     days = report.spent.each_day(report.since, report.until)
@@ -45,7 +46,7 @@ async def show(visit: Visit) -> web.Response:
         days=days,
         lists=lists,
         outlook=await _outlook(visit, budget),
-        managed=[one.budget.name for one in managed],
+        managed=managed,
         top=drawing.axis_top(max(day.cost for _, day in days)),
         periods=PERIODS,
         period="" if visit["since"] or visit["until"] else visit["period"] or "30",

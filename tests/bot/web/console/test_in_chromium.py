@@ -9,7 +9,7 @@ from playwright.async_api import async_playwright, expect
 
 from bot.cli import demo_console
 from engine.blueprints import library
-from tests.bot.web.console.support import ADA, OLGA, furnish, link_for, lose_calls, pages, start_run
+from tests.bot.web.console.support import ADA, OLGA, furnish, link_for, lose_calls, pages, reaches, start_run
 from tests.fakes.provider import Answer, verdict
 from tests.fakes.tool_calls import lacking
 
@@ -156,6 +156,29 @@ async def test_from_a_run_at_a_limit_to_a_write_off(purser, page):
     await page.goto(f"{purser.url}/console/runs/{run}")
     await sees(page, "The composed answer")
     await sees(page, "wrote off assumed costs")
+
+
+async def test_from_a_new_budget_to_a_raise_that_frees_a_run(purser, page):
+    await purser.start()
+    await sign_in(purser, page)
+    await press(page, "Budgets")
+    await press(page, "Add a budget")
+    await page.get_by_label("Name").fill("harbour")
+    await page.get_by_label("Dollars a month").fill("0")
+    await press(page, "Add budget")
+    await expect(page.get_by_role("alert")).to_contain_text("covers nothing")
+    await page.get_by_role("group", name="People").get_by_label(ADA).press("Space")
+    await page.get_by_label("Other people, by id").fill("telegram:777")
+    await press(page, "Add budget")
+    await sees(page, f"{ADA}, telegram:777")
+
+    run = await start_run(purser, ADA, "Compare two offers", "waiting")
+    await page.reload()
+    await sees(page, "Holds up 1 run")
+    await press(page, "Raise harbour for this month")
+    await page.keyboard.type("5\n")
+    await sees(page, "Raised from $0.00")
+    await reaches(purser, run, "succeeded")
 
 
 async def test_every_page_passes_axe_and_fits_a_phone(purser, ada, page):
