@@ -273,7 +273,6 @@ class Gathered(Event):
     background: tuple[Source, ...] = ()  # about the run before: its objective, queries, folders and notes
     last_answers: tuple[Source, ...] = ()  # of the same schedule, newest first
     traced: tuple[Finding, ...] = ()  # what the earlier run's work was found to rest on, and this one may repeat
-    typed_files: tuple[str, ...] = ()  # in the workspace, those that earlier runs' models wrote, which prove nothing
     origins: dict[str, Origin] = {}  # of the files that earlier runs made, by their paths in this workspace
 
 

@@ -12,7 +12,7 @@ from engine.files.workspaces import Workspaces
 from engine.money import cost_in_words, dollars
 from engine.questions import name_of
 from engine.requester import hook_named
-from engine.run.gather import ANSWER, EARLIER
+from engine.run.follow_up import ANSWER, EARLIER
 from engine.run.listing import Run
 from engine.run.state import NodeState, RunState
 from engine.values import id_for

@@ -12,6 +12,7 @@ from engine.conversation.links import KnownLinks
 from engine.events import Checkpoint, Event, Heard, Remembered, RunReported
 from engine.requester import Requester
 from engine.schema.source import MOST_SOURCES, Source
+from engine.schema.trace import Finding, passed_on
 from engine.store import jobs
 
 THREAD = "chat"
@@ -48,6 +49,7 @@ class ConversationState(JobState):
         self.reports: list[RunReported] = []  # of ended runs that the model has not been told about
         self.sources: list[Source] = []  # attachments that no run has been given yet
         self.said: list[Heard] = []  # the latest answered messages that no run has been given yet
+        self.traced: tuple[Finding, ...] = ()  # by its runs, the newest first
         self.links = KnownLinks()
         self.passed_over = 0  # how many turns in a row were remarks that weren't for Purser
         self.last_answered: str | None = None  # the person
@@ -80,6 +82,7 @@ class ConversationState(JobState):
                 self.waiting.append(event)
             case RunReported():
                 self.reports = [*self.reports, event][-MOST_REPORTS:]
+                self.traced = passed_on([*event.traced, *self.traced])
                 self.links.add_from(" ".join(event.links))
                 self.links.note_written(event.outcome)
             case events.Replied():
@@ -146,6 +149,7 @@ class ConversationState(JobState):
             written_links=self.links.newest_written,
             said=tuple(self.said),
             passed_over=self.passed_over,
+            traced=self.traced,
         )
 
     def _restore(self, checkpoint: Checkpoint) -> None:
@@ -156,4 +160,4 @@ class ConversationState(JobState):
         self.turns, self.condensed = checkpoint.turns, False
         self.sources, self.reports = list(checkpoint.sources), list(checkpoint.reports)
         self.links, self.said = KnownLinks(checkpoint.links, checkpoint.written_links), list(checkpoint.said)
-        self.passed_over = checkpoint.passed_over
+        self.passed_over, self.traced = checkpoint.passed_over, checkpoint.traced

@@ -1,29 +1,66 @@
-"""Traces a chat reply that used sources or tools. No reviewer sees a reply, so this is its only check."""
+"""Traces a chat reply that draws on files, pages, tools or a run. No reviewer sees one, so this is its only check."""
 
 import asyncio
+import re
+from collections.abc import Iterator, Sequence
 
 from engine.agent.session import Session
+from engine.agent.thread import Exchange
+from engine.conversation import prompt
 from engine.conversation.state import THREAD, ConversationState, Turn
 from engine.run import grounds
-from engine.tracing.trace import Evidence, trace
+from engine.run.origins import Origins, calls_in
+from engine.tracing.trace import Claims, Evidence
 from engine.values import shortened
+
+RECENT_TURNS = 3  # this one included. For so long, any question may be about a file without naming anything in it
+# Nothing inside a block of data can open or close one, so these find exactly what the prompt put there.
+_REPORT = re.compile(r'<data about="run \S+ posted this.*?\n</data>', re.DOTALL)
+_MATERIAL = re.compile(r'<data about="(?:source |run \S+ posted this)(.*?)\n</data>', re.DOTALL)
+_TELLING_WORD = re.compile(r"[\u3040-\u9fff]{2}|[^\W\d_]{5,}|(?<=\w )[A-Z][a-z]{2,3}\b")
 
 
 async def untraced(session: Session, state: ConversationState, turn: Turn, reply: str) -> tuple[str, ...]:
     """The figures, quotations and links of a reply that were not found."""
     thread, fresh = state.thread, [*(s for heard in turn.heard for s in heard.sources), *(turn.pages or ())]
-    helpers = [step for name, other in state.threads.items() if name != THREAD for step in other.task]
-    if not (fresh or thread.observations()):
+    seen = [*thread.visible, *(step for name, other in state.threads.items() if name != THREAD for step in other.task)]
+    if not (fresh or state.sources or any(step.results or "<data about=" in step.text for step in seen)):
         return ()
     workspace, sources = session.workspace, list(dict.fromkeys([*state.sources, *fresh]))
-    told = "\n\n".join([thread.system, thread.summary, *(step.text for step in thread.visible if not step.reply)])
-    this_turn, seen = [*thread.task, *helpers], [*thread.visible, *helpers]
+    prompts = [step for step in thread.visible if not step.reply]
+    since = [step for step in prompts if step.purpose == "task"][-RECENT_TURNS:][0].opening.at
+    asked, traced_by_runs = prompt.asked(state, turn), state.traced
 
     def work() -> tuple[str, ...]:
-        if not ((fresh or grounds.of_tools(workspace, this_turn)) and trace(reply, [])):
+        material = [*_material(seen), *((0.0, f"{source.name}\n{source.text}") for source in sources)]
+        if not ((fresh or _draws_on(material, since, asked)) and (claims := Claims([reply]))):
             return ()
-        evidence = [*grounds.of_sources(workspace, sources, session.meter.mask), Evidence("this conversation", told)]
-        findings = trace(reply, [*evidence, *grounds.of_tools(workspace, seen, sources)])
+        # A run's answer, the agent's replies and its summary of them are a model's words.
+        told = "\n\n".join([thread.system, *(_REPORT.sub("", step.text) for step in prompts)])
+        evidence = [
+            *grounds.of_sources(workspace, sources, session.meter.mask),
+            Evidence("this conversation", told),
+            *grounds.of_earlier_runs(traced_by_runs),
+            *grounds.of_tools(workspace, calls_in(seen), Origins()),
+        ]
+        [findings] = claims.trace(evidence)
         return tuple(dict.fromkeys(shortened(one.text, 80) for one in findings if not one.traced))
 
     return await asyncio.to_thread(work)
+
+
+def _material(steps: Sequence[Exchange]) -> Iterator[tuple[float, str]]:
+    """The sources, runs' answers and tool results that the agent can still see, each with the time when it came."""
+    for step in steps:
+        yield from ((step.opening.at, text) for text in (() if step.reply else _MATERIAL.findall(step.text)))
+    for call in calls_in(steps):
+        if call.result.status in ("ok", "said") and call.provenance.kind != "typed":
+            yield call.result.at, call.result.text
+
+
+def _draws_on(material: Sequence[tuple[float, str]], since: float, asked: str) -> bool:
+    """Whether a message may be about the material. A reply from general knowledge would only get a false alarm."""
+    if any(at >= since for at, _ in material):
+        return True
+    everything = "\n".join(text for _, text in material).casefold()
+    return any(word.casefold() in everything for word in list(dict.fromkeys(_TELLING_WORD.findall(asked)))[:100])

@@ -122,7 +122,9 @@ def sources(given: Iterable[Source], length: int | None = None) -> list[str]:
             file = source.text_path or source.path
             text += f"\n[There is more: the whole of it is in {file}]" if file else "\n[There is more]"
         notes = list(source.notes)
-        if unseen := [image for image in source.images if image not in seen]:
+        if source.earlier and source.images:
+            notes.append(f"read_file shows its pictures: {', '.join(source.images)}.")
+        elif unseen := [image for image in source.images if image not in seen]:
             notes.append(f"There are too many images to show at once. Not shown: {', '.join(unseen)}.")
         about = f"\nAbout that source: {' '.join(notes)} Tell the person where this matters." if notes else ""
         shown.append(as_data(label, text.strip()) + about)
@@ -130,7 +132,7 @@ def sources(given: Iterable[Source], length: int | None = None) -> list[str]:
 
 
 def images(given: Iterable[Source]) -> tuple[str, ...]:
-    given = list(given)
+    given = [source for source in given if not source.earlier]  # or every later run would pay for them
     photos = [one.path for one in given if one.kind == "image" and one.complete and one.path and not one.images]
     pages = [image for source in given for image in source.images]
     return (*photos, *pages[:MOST_PAGES_SHOWN])

@@ -1,28 +1,39 @@
-"""What a run learns of the run before it, beyond its answer: the objective, the queries that worked, the workspace."""
+"""What a run gets from the run before it: the answer, the files, the objective, the queries and what was traced."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path
+from itertools import accumulate
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from engine.files import copying
-from engine.files.disk import require_room, worth_waiting
+from engine.files.disk import copy_file, new_file, require_room, worth_waiting
 from engine.files.paths import SOURCES
+from engine.files.sources.intake import safe_name
 from engine.files.workspaces import OUTPUTS
+from engine.links import same_page
 from engine.run import grounds
 from engine.run.evidence import threads_of
+from engine.run.origins import calls_in
 from engine.run.state import RunState
+from engine.schema.provenance import Origin
 from engine.schema.source import Source
 from engine.schema.trace import Finding
-from engine.services import DAY
+from engine.services import DAY, Services
 
 MOST_QUERIES = 8
 LONGEST_QUERY = 2000
 LONGEST_DRAFT = 6000
-MOST_TRACED = 200
+LONGEST_INLINE_ANSWER = 12_000
+MOST_INHERITED = 10
+MOST_ORIGIN_CHARS = 200_000
 MOST_BYTES = 200 * 2**20  # of a workspace that is passed on
 MOST_ENTRIES = 20_000
 MOST_NAMED = 40
+EARLIER = PurePosixPath(SOURCES, "earlier")
+ANSWER = EARLIER / "previous-answer.md"
 _NOT_PASSED_ON = (SOURCES, OUTPUTS, "PLAN.md")
 
 
@@ -44,16 +55,117 @@ def unverified_work(earlier: RunState) -> list[Source]:
     ]
 
 
-def traced(earlier: RunState) -> tuple[Finding, ...]:
-    """What the earlier run's verified work was found to rest on. Its answer is no evidence, but these are."""
-    traces = [node.trace for node in earlier.verified] + [earlier.answer.trace if earlier.answer else None]
-    found = [*earlier.traced_earlier, *(one for trace in traces if trace for _, one in trace.everything if one.traced)]
-    return tuple({one.text: one.model_copy(update={"passage": ""}) for one in found}.values())[-MOST_TRACED:]
+def findings(earlier: RunState) -> list[Finding]:
+    """What was looked up for the earlier run's verified work, its answer's first, and for the runs before it."""
+    traces = [earlier.answer.trace if earlier.answer else None, *(node.trace for node in earlier.verified)]
+    return [*(one for trace in traces if trace for _, one in trace.everything), *earlier.traced_earlier]
 
 
-def typed_files(earlier: RunState) -> list[str]:
-    steps = (step for thread in earlier.threads.values() for step in thread.task)
-    return list(dict.fromkeys([*earlier.typed_earlier, *grounds.typed_files(steps)]))[-MOST_TRACED:]
+def cited(earlier: RunState) -> list[str]:
+    """The pages that the earlier run both read and cited, which a follow-up may cite again."""
+    addresses = {same_page(one.text) for one in findings(earlier) if one.kind == "link"}
+    return [address for address in sorted(earlier.fetched) if same_page(address) in addresses]
+
+
+class Copy(NamedTuple):
+    """A file that an earlier run made, and that this one has among its sources."""
+
+    run_id: str
+    was: str  # its path there, as that run's origins know it
+    path: str
+
+
+def inherit(services: Services, run_id: str, earlier: dict[str, RunState]) -> tuple[list[Source], list[Copy]]:
+    """Copies the earlier runs' last answer and files into this run. The files are listed without their text."""
+    to, inherited, copies = services.workspaces.of(run_id), [], []
+    answers = [one.answer.text for one in earlier.values() if one.answer and one.end and one.end.state == "succeeded"]
+    inherited += [_previous_answer(to, text) for text in answers[:1]]
+    left: dict[str, _Left] = {}
+    for earlier_id, state in earlier.items():
+        for one in _left_by(services, earlier_id, state):
+            if one.name != ANSWER.name and (one.folder / one.source.files[0]).is_file():
+                left.setdefault(one.name, one)
+    left_out = list(left)[MOST_INHERITED:]
+    for one in list(left.values())[:MOST_INHERITED]:
+        try:
+            inherited.append(source := _copied(one, to))
+        except OSError as error:
+            if worth_waiting(error):
+                raise
+            left_out.append(f"{one.name} (it could not be copied: {error.strerror})")
+        else:
+            if source.earlier == "made":
+                copies.append(Copy(one.run_id, one.source.files[0], source.files[0]))
+    if left_out:
+        inherited.append(Source(name="files of the previous run that are not available", text="\n".join(left_out)))
+    return inherited, copies
+
+
+class _Left(NamedTuple):
+    run_id: str
+    folder: Path  # where the source's paths begin
+    source: Source
+    name: str  # of its copy
+    how: str
+
+
+def _left_by(services: Services, run_id: str, state: RunState) -> Iterator[_Left]:
+    made = [(file, "made by") for file in state.files]
+    made += [(file, "unverified, made by") for work in state.unverified_work for file in work.files]
+    for file, how in made:
+        source = Source(name=file.name, path=file.path, earlier="made")
+        yield _Left(run_id, services.workspaces.data_dir, source, safe_name(file.name), how)
+    for source in state.sources:
+        if source.path:
+            how = "made by" if source.earlier == "made" else "from"
+            yield _Left(run_id, services.workspaces.of(run_id), source, PurePosixPath(source.path).name, how)
+
+
+def _copied(left: _Left, to: Path) -> Source:
+    source = left.source
+    moved = {name: str(EARLIER / PurePosixPath(name).name) for name in source.files}
+    moved[source.files[0]] = str(EARLIER / left.name)
+    for name, path in moved.items():
+        copy_file(left.folder / name, to / path)
+    return Source(
+        name=f"{left.name}, {left.how} the previous run",
+        kind=source.kind,
+        complete=False,
+        path=moved[source.files[0]],
+        text_path=source.text_path and moved[source.text_path],
+        images=tuple(moved[image] for image in source.images),
+        earlier=source.earlier or "given",
+    )
+
+
+def _previous_answer(workspace: Path, text: str) -> Source:
+    data = text.encode()
+    with new_file(workspace / ANSWER, len(data)) as file:
+        file.write(data)
+    return Source(
+        name="the previous answer in this conversation (use it only if the objective refers to it)",
+        text=text[:LONGEST_INLINE_ANSWER],
+        complete=len(text) <= LONGEST_INLINE_ANSWER,
+        path=str(ANSWER),
+        earlier="made",
+    )
+
+
+def origins(services: Services, run_id: str, earlier: dict[str, RunState], copies: list[Copy]) -> dict[str, Origin]:
+    """What went into the files that this run has from earlier ones. A file that is left out counts for nothing."""
+    to = services.workspaces.of(run_id)
+    found: dict[str, Origin] = {}
+    for index, (earlier_id, state) in enumerate(earlier.items()):
+        moved = {copy.was: copy.path for copy in copies if copy.run_id == earlier_id}
+        if index == 0:  # only the last run's workspace is passed on
+            calls = calls_in(step for thread in state.threads.values() for step in thread.task)
+            wrote = [*(path for call in reversed(calls) for path in call.provenance.wrote), *state.origins_earlier]
+            moved |= {path: path for path in wrote if not path.startswith(f"{SOURCES}/") and os.path.lexists(to / path)}
+        if moved:
+            checked = grounds.of_run(services, earlier_id, state)().checked(moved)
+            found |= {moved[was]: origin for was, origin in checked.items()}
+    sizes = accumulate(len(path) + len(origin.model_dump_json()) for path, origin in found.items())
+    return dict(entry for entry, size in zip(found.items(), sizes, strict=True) if size <= MOST_ORIGIN_CHARS)
 
 
 def queries(earlier: RunState) -> list[Source]:

@@ -1,35 +1,81 @@
 """Collects what a figure may rest on: sources, tool results and a person's words, but never a model's own."""
 
-import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import NamedTuple
 
-from engine.agent.thread import Exchange
-from engine.events import Observed
 from engine.files import paths
-from engine.files.workspaces import OUTPUTS
-from engine.run.recurring import NOTES
-from engine.schema.messages import ToolCall
+from engine.run.origins import DATA, Call, Origins, calls_in
+from engine.run.state import RunState
+from engine.schema.provenance import Literals, Origin
 from engine.schema.source import Source
+from engine.schema.trace import Finding
+from engine.services import Services
 from engine.tools.base import ToolError
-from engine.tracing.trace import Evidence
+from engine.tracing.restated import INTRODUCTIONS
+from engine.tracing.trace import Evidence, traced_inputs
 from engine.values import shortened
 
 LONGEST_CALL = 300  # characters of a query or a command that name it as a figure's origin
-# These give back what a model wrote, or nothing of substance. A sub-agent's own tool results count by themselves.
-_NO_GROUNDS = frozenset(
-    {"think", "tasks", "finish", "delegate", "send_file", "keep_note", "memory", "start_task", "stay_silent"}
-    | {"submit_plan", "submit_verdict", "remind", "propose_schedule", "write_document"}
-)
-_WRITES = ("edit_file", "shell", "table", "keep_note", "write_document")
-_READS_FILES = ("read_file", "edit_file", "shell", "table", "grep")
-_FILE_NAME = re.compile(r"(?<![\w.-])[\w-]{1,100}\.[A-Za-z]\w{0,5}\b")
-_REDIRECTED_TEXT = re.compile(r"\b(?:echo|printf)\b[^|;&>]{0,2000}+>>? *([\w./-]+)")
-_LINE_NUMBER = re.compile(r"^(?:\d+\t|[^\s:]{1,300}:\d+:)", re.MULTILINE)  # as read_file and grep put them
-_SAVED_WHOLE = re.compile(rf"characters are left out here; the whole output is in ({OUTPUTS}/[0-9a-f]{{16}}\.txt)\]")
+_EARLIER = "an earlier run, which had it from "
+_EARLIER_CALL = "an earlier run's "
+_UNREAD = "which is only a glimpse of a page. Fetch the page, and take it from there"
+_LINE_NUMBER = re.compile(r"^\d+\t", re.MULTILINE)  # as a file's viewer puts them
+
+
+class Grounds(NamedTuple):
+    evidence: list[Evidence]
+    origins: Origins
+
+    def checked(self, paths: Iterable[str]) -> dict[str, Origin]:
+        """The origins of some files. One that holds data keeps only those of its inputs that are not traced."""
+        origins = {path: self.origins.of(path) for path in paths}
+        inputs = [literal for one in origins.values() if one.has_data for literal in one.literals.inputs]
+        traced = traced_inputs(inputs, self.evidence) if inputs else set()
+        for path, one in origins.items():
+            if one.has_data:
+                left = tuple(literal for literal in one.literals.inputs if literal not in traced)
+                origins[path] = one.model_copy(update={"literals": one.literals.model_copy(update={"inputs": left})})
+        return origins
+
+
+def of_run(services: Services, run_id: str, state: RunState) -> Callable[[], Grounds]:
+    """Takes what it needs from the state, which other nodes go on changing. What it returns reads files, and blocks."""
+    workspace, told = services.workspaces.of(run_id), _what_it_was_told(services, state)
+    workers = (thread for name, thread in state.threads.items() if not name.startswith(("verify", "check")))
+    calls = calls_in(exchange for thread in workers for exchange in thread.task)
+    # A source with no file that the run was not given is only a note, such as on a link that can't be read.
+    given = [one for one in state.sources if (one.path or one in state.start.sources) and one.earlier != "made"]
+    known = {path: Origin() for one in state.sources if one.earlier == "made" for path in one.files}
+    known |= {skill.folder: DATA for skill in state.skills.values() if skill.folder}
+
+    def read() -> Grounds:
+        origins = Origins(known | state.origins_earlier)
+        results = of_tools(workspace, calls, origins, previews_count=not state.blueprint.check_citations)
+        return Grounds([*of_sources(workspace, given, services.mask), *told, *results], origins)
+
+    return read
+
+
+def _what_it_was_told(services: Services, state: RunState) -> list[Evidence]:
+    start, blueprint = state.start, state.blueprint
+    # An objective that the chat agent wrote is a model's words, so the person's own stand in for it.
+    words = [*(start.own_words or [start.objective]), *state.corrections]
+    words += start.revises.comments if start.revises else ()
+    settings = [blueprint.context, blueprint.execute.context, *blueprint.criteria]
+    settings += [skill.instructions for skill in state.skills.values()]
+    remembered = [state.memory.curated, *state.memory.recalled] if state.memory else []
+    return [
+        Evidence("the person's message", "\n\n".join(words)),
+        *of_earlier_runs(state.traced_earlier),
+        Evidence("the blueprint and its skills", "\n\n".join(settings)),
+        Evidence("memory", "\n\n".join(remembered)),
+        Evidence("today's date", datetime.fromtimestamp(start.at, services.periods.zone).date().isoformat()),
+    ]
 
 
 def of_sources(workspace: Path, sources: Iterable[Source], mask: Callable[[str], str]) -> list[Evidence]:
@@ -41,89 +87,68 @@ def of_sources(workspace: Path, sources: Iterable[Source], mask: Callable[[str],
     for source in sources:
         file = None if source.complete or source.kind == "image" else source.text_path or source.path
         text = (file and _text_in(workspace, file)) or source.text
-        found.append(Evidence(source.name, mask(text), is_table=source.kind == "table"))
+        name = PurePosixPath(source.path or source.name)
+        found.append(Evidence(source.name, mask(text), source.kind == "table", titles=(name.name, name.stem)))
+    return found
+
+
+def of_earlier_runs(findings: Iterable[Finding]) -> list[Evidence]:
+    """What earlier runs traced. A number counts as its source had it, and a condition stays a condition."""
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for one in findings:
+        groups[one.role, one.where].append(one.exact or one.text)
+    found = []
+    for (role, where), values in groups.items():
+        if not role:
+            found.append(Evidence(_EARLIER + where.removeprefix(_EARLIER), "\n\n".join(values), decimal_mark="."))
+        elif role in INTRODUCTIONS:
+            name = _EARLIER_CALL + where.removeprefix(INTRODUCTIONS[role]).removeprefix(_EARLIER_CALL)
+            own = {each: tuple(values) if each == role else () for each in INTRODUCTIONS}
+            literals = Literals(conditions=own["condition"], constants=own["constant"])
+            found.append(Evidence(name, "", literals=literals, titles=own["title"]))
     return found
 
 
 def of_tools(
-    workspace: Path, exchanges: Iterable[Exchange], sources: Sequence[Source] = (), made_earlier: Sequence[str] = ()
+    workspace: Path, calls: Iterable[Call], origins: Origins, *, previews_count: bool = True
 ) -> list[Evidence]:
-    """The tool results, oldest first. `made_earlier` are the paths of files that an earlier run's models wrote."""
-    real = {PurePosixPath(path).name for source in sources for path in source.files}  # and those made from them
-    written: dict[str, list[str]] = {}  # by a file's name, what the model wrote in the calls that name it
-    unfounded = (*made_earlier, f"{NOTES}/")
-    found = []
-    for call, result in sorted(_answered(exchanges), key=lambda pair: pair[1].at):
-        values = _values_of(call)
-        own = "\n".join(values)
-        names = {*_FILE_NAME.findall(own), *(PurePosixPath(path).name for path in _typed_paths(call))}
-        if call.name in _READS_FILES and any(path in own for path in unfounded):
-            continue
-        if result.status == "said":
-            found.append(Evidence("the person's answer", result.text))
-        elif result.provenance and result.provenance.passages:
-            found += (Evidence(passage.where, passage.text) for passage in result.provenance.passages)
-        elif result.status == "ok" and call.name not in _NO_GROUNDS:
-            reads_any = call.name == "grep" or (call.name == "shell" and "*" in own)
-            read = {*written} if reads_any else (names | {own}) & written.keys() if call.name in _READS_FILES else set()
-            if call.name == "grep":
-                kept = (line for line in result.text.splitlines() if not line.startswith(unfounded))
-                result = result.model_copy(update={"text": "\n".join(kept)})
-            echoes = dict.fromkeys(text for name in read for text in written[name])
-            found.append(_of_result(workspace, call, result, values, "\n".join([own, *echoes]), bool(read - real)))
-        if call.name in _WRITES:
-            made = {file.name for file in result.files} if call.name == "table" else names - real
-            for name in made:
-                written.setdefault(name, []).append(own)
-            if call.name in ("shell", "table") and names & real:
-                real |= made
+    """The results of the calls. It adds the files that they wrote to `origins`."""
+    found: list[Evidence] = []
+    for call in calls:
+        if call.result.status == "said":
+            found.append(Evidence("the person's answer", call.result.text))
+        elif call.result.status == "ok":
+            doubt = _UNREAD if call.provenance.kind == "preview" and not previews_count else ""
+            found += _of_result(workspace, call, origins, doubt)
+        origins.add(call)
     return found
 
 
-def typed_files(exchanges: Iterable[Exchange]) -> list[str]:
-    """The paths of the files whose content a model typed."""
-    return [path for call, result in _answered(exchanges) if result.status == "ok" for path in _typed_paths(call)]
-
-
-def _typed_paths(call: ToolCall) -> list[str]:
-    given = _arguments_of(call)
-    if call.name == "edit_file" and given.get("action") == "create":
-        return [str(given.get("path"))]
-    return _REDIRECTED_TEXT.findall(str(given.get("command"))) if call.name == "shell" else []
-
-
-def _of_result(
-    workspace: Path, call: ToolCall, result: Observed, values: Sequence[str], arguments: str, reads_own_file: bool
-) -> Evidence:
-    saved = _SAVED_WHOLE.search(result.text)
-    text = (saved and _text_in(workspace, saved[1])) or result.text
-    if call.name in ("read_file", "edit_file", "grep"):
+def _of_result(workspace: Path, call: Call, origins: Origins, doubt: str) -> Iterator[Evidence]:
+    result, provenance = call.result, call.provenance
+    if provenance.titles:
+        yield Evidence(", ".join(provenance.wrote[:3]), "", titles=provenance.titles)
+    for passage in provenance.passages:
+        yield _made_from(origins.of(passage.path) if passage.path else DATA, passage.where, passage.text)
+    if provenance.passages or provenance.kind == "typed":
+        return
+    text = (result.saved_as and _text_in(workspace, result.saved_as)) or result.text
+    if call.name in ("read_file", "edit_file"):
         text = _LINE_NUMBER.sub("", text)
+    name = f"{call.name}: {shortened(call.values[0], LONGEST_CALL)}" if call.values else call.name
     if result.fetched:
-        return Evidence(result.fetched[0], "\n".join([*result.fetched[1:], text]), arguments=arguments)
-    # A query on no table, or on one that the model wrote, is only arithmetic on the model's own numbers.
-    makes_up_rows = call.name == "table" and (reads_own_file or not _FILE_NAME.search(arguments))
-    name = f"{call.name}: {shortened(values[0], LONGEST_CALL)}" if values else call.name
-    return Evidence(name, text, arguments=arguments, needs_inputs=call.name == "calculate" or makes_up_rows)
+        name, text = result.fetched[0], "\n".join([*result.fetched[1:], text])
+    if result.provenance:
+        yield _made_from(origins.behind(call), name, text, doubt)
+    else:
+        yield Evidence(name, text, arguments="\n".join(call.values))
 
 
-def _answered(exchanges: Iterable[Exchange]) -> Iterator[tuple[ToolCall, Observed]]:
-    for exchange in exchanges:
-        yield from ((call, exchange.results[call.id]) for call in exchange.calls if call.id in exchange.results)
-
-
-def _values_of(call: ToolCall) -> list[str]:
-    """A call's arguments as text, without JSON's escapes. Those that only choose a page or a line are left out."""
-    values = (value for key, value in _arguments_of(call).items() if key not in ("page", "line", "column", "action"))
-    texts = (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values)
-    return [text.encode(errors="replace").decode() for text in texts]
-
-
-def _arguments_of(call: ToolCall) -> dict[str, Any]:
-    try:
-        return dict(json.loads(call.arguments).items())
-    except (ValueError, AttributeError, RecursionError):
-        return {}
+def _made_from(origin: Origin, name: str, text: str, doubt: str = "") -> Evidence:
+    typed = "\n".join(origin.typed)
+    return Evidence(
+        name, text, arguments=typed, needs_inputs=not origin.has_data, literals=origin.literals, doubt=doubt
+    )
 
 
 def _text_in(workspace: Path, name: str) -> str | None:

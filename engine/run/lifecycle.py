@@ -18,6 +18,7 @@ from engine.run.state import RunState
 from engine.schema.blueprint import Blueprint
 from engine.schema.limit import Allowance
 from engine.schema.source import Source
+from engine.schema.trace import passed_on
 from engine.services import Services
 from engine.store import jobs
 from engine.store.prepared import Prepared
@@ -227,7 +228,8 @@ def end(connection: Connection, run_id: str, state: RunState, ended: RunEnded) -
     skill_uses.write_effects(connection, run_id, state)
     if (conversation_id := state.start.conversation_id) and not silent:
         report = RunReported(run_id=run_id, objective=state.start.objective, outcome=_outcome(state, ended))
-        report = report.model_copy(update={"links": tuple(sorted(state.fetched))[:MOST_LINKS_REPORTED]})
+        links, traced = tuple(sorted(state.fetched))[:MOST_LINKS_REPORTED], passed_on(one for _, one in state.findings)
+        report = report.model_copy(update={"links": links, "traced": traced})
         jobs.create(connection, conversation_id, "conversation", jobs.find(connection, run_id).owner)
         jobs.append(connection, conversation_id, [report])
     return [*questions.withdraw_all(connection, run_id), *_files_left(connection, run_id, state), ended]

@@ -12,6 +12,7 @@ from engine.events import Delivery, Event, RunEnded, RunStarted, Traced
 from engine.run.deliveries import named_apart, origin_of
 from engine.schema.blueprint import Blueprint
 from engine.schema.plan import Node, Verdict
+from engine.schema.provenance import Origin
 from engine.schema.question import MoneyQuestion, PauseQuestion
 from engine.schema.source import Source
 from engine.schema.trace import Finding
@@ -71,7 +72,7 @@ class RunState(JobState):
         self.background: tuple[Source, ...] = ()
         self.last_answers: tuple[Source, ...] = ()
         self.traced_earlier: tuple[Finding, ...] = ()
-        self.typed_earlier: tuple[str, ...] = ()
+        self.origins_earlier: dict[str, Origin] = {}
         self.memory: events.Remembered | None = None
         self.fetched: set[str] = set()
         self.nodes: dict[str, NodeState] = {}
@@ -206,7 +207,7 @@ class RunState(JobState):
             case events.Gathered():
                 self.sources, self.gathered = (*self.sources, *event.sources), True
                 self.background, self.last_answers = event.background, event.last_answers
-                self.traced_earlier, self.typed_earlier = event.traced, event.typed_files
+                self.traced_earlier, self.origins_earlier = event.traced, event.origins
                 self.fetched.update(event.fetched)
             case events.Remembered():
                 self.memory = event

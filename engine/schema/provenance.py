@@ -30,7 +30,6 @@ class Provenance(Value):
     passages: tuple[Passage, ...] = ()  # if there are any, they count in place of the result's text
     read: tuple[str, ...] = ()  # paths in the workspace
     wrote: tuple[str, ...] = ()  # files or folders that it made from the same things as its result
-    keeps_content: bool = False  # those in `wrote` may still hold some of what they held before
     literals: Literals = Literals()
     titles: tuple[str, ...] = ()  # of the charts and documents that it made
 

@@ -17,6 +17,8 @@ class Source(Value):
     text_path: str | None = None  # the whole text as UTF-8, where the original is not that
     notes: tuple[str, ...] = ()  # what was left out or guessed, in our own words
     images: tuple[str, ...] = ()  # the paths of its scanned pages and photos, which a model sees in its place
+    # Set if it comes from an earlier run: "given" to that run, or "made" by it, and so a model's own words.
+    earlier: Literal["", "given", "made"] = ""
 
     @property
     def files(self) -> list[str]:

@@ -11,7 +11,9 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from engine.schema.provenance import Provenance
 from engine.tools.base import Result, Tool, ToolContext, ToolError
+from engine.tracing import literals
 
 SHOWN_DIGITS = 28
 # The spare digits hide rounding, so that 1/3*3 gives 1. The range keeps every operation quick.
@@ -77,7 +79,8 @@ class Calculate(Tool[Expression]):
     read_only = True
 
     async def run(self, arguments: Expression, context: ToolContext) -> Result:
-        return Result(calculate(arguments.expression))
+        provenance = Provenance(kind="computed", literals=literals.in_formula(arguments.expression))
+        return Result(calculate(arguments.expression), provenance=provenance)
 
 
 def calculate(expression: str) -> str:

@@ -6,6 +6,7 @@ import io
 import os
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TextIO
 
@@ -16,7 +17,9 @@ from engine.files import paths
 from engine.files.encodings import encoding_notes
 from engine.files.sources.images import image_size
 from engine.files.sources.intake import READ_SECONDS, document_in, text_and_notes
+from engine.schema.provenance import Literals, Provenance
 from engine.tools.base import Result, Tool, ToolContext, ToolError
+from engine.tracing import literals
 from engine.values import Refusal, Settings
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -39,11 +42,12 @@ class _Viewer:
     async def view(self, context: ToolContext, name: str, line: int, column: int, *, raw: bool = False) -> Result:
         """With `raw`, a document that is text in itself, such as a mail, is shown as it is stored."""
         shown = await asyncio.to_thread(_view, context.workspace, name, line, column, self._page_chars, raw=raw)
+        provenance = Provenance(kind="computed", read=(paths.relative_name(context.workspace, name),))
         if isinstance(shown, Result):
-            return shown
+            return replace(shown, provenance=provenance)
         text, notes = await self._read(name, shown, context.share)
         page = await asyncio.to_thread(lambda: _page(io.StringIO(text), line, column, self._page_chars))
-        return Result(_with_notes(page, notes))
+        return Result(_with_notes(page, notes), provenance=provenance)
 
     async def _read(self, name: str, data: bytes, share: Share) -> tuple[str, list[str]]:
         digest = (await asyncio.to_thread(hashlib.sha256, data)).digest()
@@ -113,9 +117,9 @@ class Editor(Tool[EditArguments]):
     async def run(self, arguments: EditArguments, context: ToolContext) -> Result:
         if arguments.action == "view":
             return await self._viewer.view(context, arguments.path, arguments.line or 1, arguments.column, raw=True)
-        return Result(await asyncio.to_thread(self._edit, context.workspace, arguments))
+        return await asyncio.to_thread(self._edit, context.workspace, arguments)
 
-    def _edit(self, root: Path, arguments: EditArguments) -> str:
+    def _edit(self, root: Path, arguments: EditArguments) -> Result:
         paths.resolve(root, arguments.path, writing=True)
         name = paths.relative_name(root, arguments.path)
         if self._only and name != self._only:
@@ -138,7 +142,10 @@ class Editor(Tool[EditArguments]):
                 paths.write_bytes(root, name, content.encode())
             except UnicodeEncodeError:
                 raise ToolError("`text` is not valid Unicode.") from None
-        return report
+        # A script's numbers are sorted when it is run.
+        numbers = Literals() if name.lower().endswith(literals.SCRIPTS) else literals.in_data(arguments.text)
+        read = () if arguments.action == "create" else (name,)
+        return Result(report, provenance=Provenance(kind="typed", read=read, wrote=(name,), literals=numbers))
 
 
 class SendOptions(Settings):

@@ -20,6 +20,7 @@ from engine.files.folders import Found
 from engine.files.paths import Entry
 from engine.files.processes import running
 from engine.files.sources.intake import READ_SECONDS, document_in, text_of
+from engine.schema.provenance import Passage, Provenance
 from engine.tools.base import Result, Tool, ToolContext, ToolError
 from engine.values import Refusal, Settings, Value
 
@@ -28,6 +29,7 @@ SHOWN_CHARS = 300
 LONGEST_LINE = 4_000_000  # a longer one is searched in pieces
 MAX_ALTERNATIVES = 64
 START_SECONDS = 30
+_MATCH = re.compile(r"^(.+?):[0-9]+: (.*)", re.MULTILINE)
 
 
 class SearchOptions(Settings):
@@ -108,7 +110,7 @@ class Grep(Tool[GrepArguments]):
             output, errors = await process.communicate(search.model_dump_json().encode())
         found = output.decode(errors="replace").replace("\r\n", "\n").removesuffix("\n")
         if process.returncode == 0:
-            return Result(found or "No matches.")
+            return Result(found or "No matches.", provenance=_by_file(found))
         if process.returncode == 2:
             raise ToolError(found)
         if not errors.startswith(b"Timeout"):
@@ -116,7 +118,16 @@ class Grep(Tool[GrepArguments]):
         advice = f"The search was stopped after {self._options.timeout:g} s. Simplify the pattern or narrow the path."
         if not found:
             raise ToolError(advice)
-        return Result(f"{found}\n[{advice}]")
+        return Result(f"{found}\n[{advice}]", provenance=_by_file(found))
+
+
+def _by_file(found: str) -> Provenance:
+    """Each file's lines apart, as one file may be a source and the next a model's own."""
+    lines: dict[str, list[str]] = {}
+    for name, line in _MATCH.findall(found):
+        lines.setdefault(name, []).append(line)
+    passages = (Passage(where=f"grep: {name}", text="\n".join(own), path=name) for name, own in lines.items())
+    return Provenance(kind="computed", passages=tuple(passages))
 
 
 async def _document_text(name: str, context: ToolContext) -> str | None:

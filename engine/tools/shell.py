@@ -1,10 +1,12 @@
 """Commands, run in the sandbox."""
 
+import asyncio
 import re
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from engine.tools.base import Result, Tool, ToolContext, ToolError
+from engine.tools import command_provenance
+from engine.tools.base import PartlyDone, Result, Tool, ToolContext, ToolError
 from engine.tools.sandbox.sandbox import START_SECONDS, Outcome, Sandbox
 from engine.values import Settings
 
@@ -50,16 +52,21 @@ class Shell(Tool[ShellArguments]):
             raise ToolError("The command holds a NUL or a character that is not Unicode.")
         if len(command.encode()) > MAX_COMMAND_BYTES:
             raise ToolError("The command is too long. Put its text in files, in parts.")
+        before = await asyncio.to_thread(command_provenance.snapshot, context.workspace)
         outcome = await self._sandbox.run(
             command, context.workspace, timeout=options.timeout, network=options.network, secrets=context.secrets
         )
+        has_network = options.network or not self._sandbox.isolates
+        provenance = await asyncio.to_thread(
+            command_provenance.provenance, context.workspace, command, before, network=has_network
+        )
         if outcome.status == 0:
-            return Result(outcome.output or "[No output.]")
+            return Result(outcome.output or "[No output.]", provenance=provenance)
         output = outcome.output
         if outcome.stopped_by:
             # A secret that was cut in two would no longer be recognised, and so not masked.
             output = output[: len(output) - max((_overlap(output, s) for s in context.secrets.values()), default=0)]
-        raise ToolError(f"[{self._failure(outcome)}]\n{output}".rstrip())
+        raise PartlyDone(f"[{self._failure(outcome)}]\n{output}".rstrip(), provenance)
 
     def _failure(self, outcome: Outcome) -> str:
         limits = self._sandbox.settings

@@ -1,26 +1,19 @@
-"""What a model passed to a tool: the values that a result may only echo, and the inputs that a calculation rests on."""
+"""What a model passed to a tool, which the result may only echo."""
 
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 
-from engine.tracing import numbers
+from engine.tracing import literals, numbers
 from engine.tracing.characters import hidden, simplified
-from engine.tracing.claims import Claim, DateClaim, NumberClaim
 from engine.tracing.dates import Moment, find_dates
 from engine.tracing.evidence import Evidence
 from engine.tracing.figures import Figure
-from engine.tracing.matching import Span, Wanted, rounded_span
 
-# Small counts, and the factors between units of time and of storage. Powers of ten are harmless too.
-_CONSTANTS = frozenset(map(Decimal, [*range(13), 24, 30, 52, 60, 360, 365, "365.25", "0.5", 1024, 3600, 86400]))
-_LITERAL = re.compile(
-    r"(?:[0-9]{1,60}(?:_[0-9]{3}){0,9}(?:\.[0-9]{1,60})?|\.[0-9]{1,60})(?:[eE][-+]?[0-9]{1,3}(?![0-9]))?"
-)
-_WORD_WITH_DIGITS = re.compile(r"\b[A-Za-z_]\w*")
-_DATE_CALL = re.compile(r"date\( *([0-9]{4}) *, *([0-9]{1,2}) *, *([0-9]{1,2}) *\)")
+_LITERAL = re.compile(literals.NUMBER)
 # Numbers that shape a result and can't appear in it: a count of 5 is no echo of LIMIT 5.
 _SHAPING = re.compile(
     r"\b(?:limit|offset|(?:group|order) by|head -n?|tail -n?) ?[0-9]{1,4}(?:, ?[0-9])*\b|, ?[0-9]\)|https?://[^\s?\"']+",
@@ -34,7 +27,7 @@ _READS_DATA = re.compile(r"\bfrom\s+(?!\(|values\b)\S|\w\.[a-z]{2,7}\b(?!\()", r
 class Echoes:
     def __init__(self, evidence: Evidence) -> None:
         self.text = _unescaped(evidence.arguments)
-        self._is_calculation = is_calculation(evidence)
+        self._is_calculation = evidence.needs_inputs
 
     @cached_property
     def moments(self) -> set[Moment]:
@@ -71,49 +64,19 @@ class Echoes:
         )
 
 
-def is_calculation(evidence: Evidence) -> bool:
-    """Whether a result comes from the arguments alone, as with `SELECT 7000 + 431` or `echo $((7000 + 431))`."""
-    if evidence.needs_inputs:
-        return True
+def with_literals(evidence: Evidence) -> Evidence:
+    """Fills in the literals of a tool that recorded none, if its result seems to come from the arguments alone.
+
+    That is so with `SELECT 7000 + 431` or `echo $((7000 + 431))`, which an MCP server or a plug-in may run.
+    """
+    if evidence.literals or not (evidence.arguments or evidence.needs_inputs):
+        return evidence
     text = _unescaped(evidence.arguments)
-    return bool(_QUERY.match(text.lstrip()) or _ARITHMETIC.search(text)) and not _READS_DATA.search(text)
-
-
-class Inputs:
-    """The figures that a calculation starts from."""
-
-    def __init__(self, evidence: Evidence) -> None:
-        text = simplified(_unescaped(evidence.arguments))
-        self._needed: list[list[Claim]] = [
-            [DateClaim("date", 0, 0, moments=tuple(Moment(*map(int, call)).implied()[::2]))]
-            for call in _DATE_CALL.findall(text)
-        ]
-        self._constants: list[Claim] = []
-        for value in dict.fromkeys(map(Decimal, _LITERAL.findall(hidden(text, _DATE_CALL, _WORD_WITH_DIGITS)))):
-            if value in _CONSTANTS or numbers.significant(value) == "1":
-                self._constants.append(_input(value))
-            else:
-                # A rise of 7% is written as 1.07, and a fall as 0.93.
-                rates = [_input(abs(value - 1) * 100, is_rate=True)] if 0 < value < 2 else []
-                self._needed.append([_input(value), *rates])
-
-    @property
-    def claims(self) -> list[Claim]:
-        return [claim for options in self._needed for claim in options] or self._constants
-
-    @property
-    def are_traced(self) -> bool:
-        if self._needed:
-            return all(any(claim.place for claim in options) for options in self._needed)
-        return any(claim.place for claim in self._constants)  # or any figure could be built from constants
-
-
-def _input(value: Decimal, is_rate: bool = False) -> NumberClaim:
-    figure = Figure(0, 0, f"{value:f}", (value,), is_percentage=is_rate)
-    span = rounded_span(value) if len(numbers.significant(value)) > 2 and not is_rate else Span(value, value, value)
-    # A model may write 4.2 for 4,200,000, and give the result in millions.
-    scales = frozenset((3, 6, 9) if len(numbers.significant(value)) > 1 else ())
-    return NumberClaim("count", 0, 0, wanted=Wanted(figure, (span,), scales, is_input=True))
+    if evidence.needs_inputs or (_QUERY.match(text.lstrip()) and not _READS_DATA.search(text)):
+        return replace(evidence, needs_inputs=True, literals=literals.in_query(text))
+    if _ARITHMETIC.search(text) and not _READS_DATA.search(text):
+        return replace(evidence, needs_inputs=True, literals=literals.in_script(text))
+    return evidence
 
 
 def _unescaped(arguments: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
 
 from engine.tracing.dates import Moment
@@ -20,6 +21,7 @@ class Claim:
     end: int
     sentence: str = ""  # the words around it, which choose between places that hold the same figure
     place: Place | None = field(default=None, init=False)
+    value: Decimal | None = field(default=None, init=False)  # a number as that place has it, in the claim's unit
     _rank: tuple[bool, int] = field(default=(False, -1), init=False)
     _offers: int = field(default=0, init=False)
     _exact_offers: int = field(default=0, init=False)
@@ -32,13 +34,13 @@ class Claim:
     def _words(self) -> set[str]:
         return set(_WORD.findall(self.sentence.casefold()))
 
-    def offer(self, place: Place, is_exact: bool = True) -> None:
+    def offer(self, place: Place, is_exact: bool = True, value: Decimal | None = None) -> None:
         """Keeps the best place: an exact one, then one that shares most words with the claim, then the earliest."""
         self._offers += 1
         self._exact_offers += is_exact
         around = line_around(place.document.text, place.start, place.end).casefold()
         if (rank := (is_exact, len(self._words.intersection(_WORD.findall(around))))) > self._rank:
-            self.place, self._rank = place, rank
+            self.place, self.value, self._rank = place, value, rank
 
 
 @dataclass(eq=False, kw_only=True)

@@ -48,7 +48,7 @@ class Document:
     @cached_property
     def decimal_mark(self) -> str:
         is_spelled_by_us = self.evidence.needs_inputs or (self.is_table and self._is_call)
-        return "." if is_spelled_by_us else decimal_mark(self.plain)
+        return "." if is_spelled_by_us else self.evidence.decimal_mark or decimal_mark(self.plain)
 
     @cached_property
     def _marks(self) -> list[re.Match[str]]:

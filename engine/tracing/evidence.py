@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from engine.schema.provenance import Literals
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -9,4 +11,8 @@ class Evidence:
     text: str  # all of it, with the marks that the readers put before pages and sheets
     is_table: bool = False  # CSV or a workbook, so that a finding can name the cell
     arguments: str = ""  # what the model passed to the tool. A value that only echoes these is no evidence
-    needs_inputs: bool = False  # it counts only if the figures in `arguments` are traced to earlier evidence
+    needs_inputs: bool = False  # no data went into it, so it counts only if it starts from a traced figure
+    literals: Literals | None = None  # what the model wrote into it. It counts only if the inputs are traced
+    titles: tuple[str, ...] = ()  # its own, which a text may put in quotation marks
+    doubt: str = ""  # if set, it counts for nothing, and this says why
+    decimal_mark: str = ""  # if that is known

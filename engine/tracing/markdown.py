@@ -7,6 +7,7 @@ from functools import cache
 from engine.tracing import numbers, tables
 from engine.tracing.characters import BLANK, LETTER, hidden, simplified
 from engine.tracing.claims import Claim, DateClaim, NumberClaim, line_around
+from engine.tracing.code import without_code
 from engine.tracing.dates import find_dates
 from engine.tracing.figures import Figure, read_figure
 from engine.tracing.links import find_links
@@ -14,10 +15,6 @@ from engine.tracing.matching import wanted
 from engine.tracing.quotations import find_quotations
 from engine.tracing.units import heading_scales
 
-_CODE = (
-    re.compile(r"^[ \t>]*+(`{3,}+(?=[^`\n]*+$)|~{3,}+).*?(?:^[ \t>]*+\1[`~]*+[ \t\r]*$|\Z)", re.MULTILINE | re.DOTALL),
-    re.compile(r"(?<!`)(`{1,3})(?!`)[^\n]{1,1000}?(?<!`)\1(?!`)"),
-)
 _MARKUP = (
     re.compile(r"(?<=\])\([^()\n]{0,500}\)"),  # a link's target
     re.compile(r"\[\^\w{1,20}\]|\[[0-9]{1,3}(?:(?:, ?|[-–])[0-9]{1,3}){0,20}\]|【[0-9][^】\n]{0,40}】"),
@@ -57,7 +54,7 @@ _BLOCK = 1000  # characters. A heading holds for its own block and the two that 
 
 def find_claims(markdown: str) -> list[Claim]:
     is_table = tables.has_sheets(markdown) or tables.looks_like_csv(markdown)  # a run may send a spreadsheet
-    text = hidden(tables.without_delimiters(markdown) if is_table else markdown, *_CODE)
+    text = without_code(tables.without_delimiters(markdown) if is_table else markdown)
     links = list(find_links(text))
     text = hidden(simplified(_without(text, [(link.start, link.end) for link in links])), *_MARKUP)
     quotations = list(find_quotations(text))

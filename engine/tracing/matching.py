@@ -74,16 +74,20 @@ def _span(value: Decimal, figure: Figure, hedge: str) -> Span:
     return Span(value, low, value if hedge == "below" else max(span.high, value + up))
 
 
-def agreement(claim: Wanted, found: Figure, setting: Setting) -> bool | None:
-    """True if they are equal, False if the claim is a rounding or a conversion, and None if they don't agree."""
+class Agreement(NamedTuple):
+    is_exact: bool  # if not, the claim is a rounding or a conversion
+    value: Decimal  # the evidence's, in the claim's unit
+
+
+def agreement(claim: Wanted, found: Figure, setting: Setting) -> Agreement | None:
     rounded = None
     if found.is_year and not setting.is_computed and len(claim.figure.spelling.strip("0")) < 4:
         # A column's 2019 is probably a year, and so no ground for "about 2,000" or "2.0 million".
-        return True if claim.figure.values[0] == found.values[0] else None
+        return Agreement(True, found.values[0]) if claim.figure.values[0] == found.values[0] else None
     for shift, may_round in _shifts(claim, found, setting):
         is_copy = claim.figure.spelling == found.spelling
         if is_copy and not shift:
-            return True
+            return Agreement(True, claim.figure.values[0])
         if is_copy:  # or 4,170 million could be read as 4.17 million, and so as 4,170 thousand
             continue
         for index, written in enumerate(found.values):
@@ -92,10 +96,10 @@ def agreement(claim: Wanted, found: Figure, setting: Setting) -> bool | None:
                 if not span.low <= value <= span.high:
                     continue
                 if value == span.value and not shift and not index:
-                    return True
+                    return Agreement(True, value)
                 # Reading 1,200 as 1.2 is a long shot, which only several matching digits justify.
                 if (value == span.value or may_round) and (not index or len(span.value.as_tuple().digits) > 3):
-                    rounded = False
+                    rounded = rounded or Agreement(False, value)
     return rounded
 
 

@@ -62,9 +62,9 @@ class NumberSearch:
     def _offer(self, document: Document, figure: Figure, settings: "_Settings", echoes: Echoes) -> None:
         for claim in self._sieve.claims_near(figure.values):
             setting = settings.at(figure.start)
-            is_exact = agreement(claim.wanted, figure, setting)
-            if is_exact is not None and not echoes.has_number(figure) and not _is_no_quantity(document.plain, figure):
-                claim.offer(Place(document, figure.start, figure.end), is_exact)
+            agreed = agreement(claim.wanted, figure, setting)
+            if agreed and not echoes.has_number(figure) and not _is_no_quantity(document.plain, figure):
+                claim.offer(Place(document, figure.start, figure.end), *agreed)
                 if claim.wanted.is_input:
                     self._scales |= {figure.scale} if figure.scale > 0 else setting.headings
 

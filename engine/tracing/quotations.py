@@ -49,12 +49,12 @@ def look_for_quotations(claims: Sequence[TextClaim], document: Document, echoes:
         return
     letters, echoed = _Letters(document.plain), _Letters(echoes.text)
     for claim in claims:
-        pieces = [piece for part in _OMISSION.split(claim.text) if (piece := _folded(part))]
+        pieces = [piece for part in _OMISSION.split(claim.text) if (piece := folded(part))]
         if pieces and (span := letters.find(pieces)) and not echoed.find(pieces):
             claim.offer(Place(document, *span))
 
 
-def _folded(text: str) -> bytes:
+def folded(text: str) -> bytes:
     """Only the letters and digits, as case, punctuation and line breaks change when a passage is copied."""
     if not text.isascii():
         text = _OTHER_SIGNS.sub("", unicodedata.normalize("NFKD", text))
@@ -65,7 +65,7 @@ class _Letters:
     """A folded text, with the way back to places in the original."""
 
     def __init__(self, text: str) -> None:
-        chunks = [_folded(text[start : start + _CHUNK]) for start in range(0, len(text), _CHUNK)]
+        chunks = [folded(text[start : start + _CHUNK]) for start in range(0, len(text), _CHUNK)]
         self._text, self._letters = text, b"".join(chunks)
         self._starts = [0, *accumulate(map(len, chunks))]
 
@@ -91,5 +91,5 @@ class _Letters:
         chunk = bisect_right(self._starts, at) - 1
         start = chunk * _CHUNK
         return start + bisect_right(
-            range(_CHUNK), at - self._starts[chunk], key=lambda last: len(_folded(self._text[start : start + last + 1]))
+            range(_CHUNK), at - self._starts[chunk], key=lambda last: len(folded(self._text[start : start + last + 1]))
         )

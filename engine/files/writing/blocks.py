@@ -49,6 +49,7 @@ class Paragraph:
 @dataclass(frozen=True)
 class Code:
     text: str
+    language: str = ""
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class _Reader:
                 case "fence" if node.info.split()[:1] == ["chart"]:
                     yield read_chart(node.info.strip().removeprefix("chart"), node.content)
                 case "fence" | "code_block":
-                    yield Code(node.content.rstrip("\n").expandtabs(4))
+                    yield Code(node.content.rstrip("\n").expandtabs(4), node.info.strip())
                 case "table":
                     yield self._table(node)
                 case "hr":

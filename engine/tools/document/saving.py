@@ -9,6 +9,7 @@ from engine.files.paths import read_bytes, write_bytes
 from engine.files.sources.images import downscale, image_size
 from engine.files.writing.blocks import Block, Chart, Picture
 from engine.files.writing.markdown import read_markdown
+from engine.files.writing.outline import titles_in
 from engine.files.writing.style import Paper
 from engine.tools.base import ToolError
 from engine.values import Refusal
@@ -18,7 +19,8 @@ MAX_CHARTS = 40
 _MAX_PICTURE_BYTES = 50 * 2**20
 
 
-def save(workspace: Path, target: str, markdown: str, paper: Paper) -> None:
+def save(workspace: Path, target: str, markdown: str, paper: Paper) -> list[str]:
+    """Returns the titles of the document, its sections and its charts."""
     loaded = count(1)
 
     def load_picture(address: str, caption: str) -> Picture:
@@ -33,6 +35,7 @@ def save(workspace: Path, target: str, markdown: str, paper: Paper) -> None:
         write_bytes(workspace, target, _written(PurePosixPath(target).suffix.lower(), blocks, paper))
     except ToolError as error:
         raise Refusal(str(error)) from None
+    return titles_in(blocks)
 
 
 def _picture(workspace: Path, address: str, caption: str) -> Picture:

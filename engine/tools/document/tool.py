@@ -9,6 +9,7 @@ from engine.extras import install_command
 from engine.files.paths import relative_name, resolve
 from engine.files.sources.isolation import run_isolated
 from engine.files.writing.style import Paper
+from engine.schema.provenance import Provenance
 from engine.tools.base import Result, Tool, ToolContext, ToolError
 from engine.values import Refusal, Settings
 
@@ -56,7 +57,7 @@ class WriteDocument(Tool[Document]):
                 + install_command("typst")
             )
         try:
-            await run_isolated(
+            titles = await run_isolated(
                 "engine.tools.document.saving:save",
                 context.workspace.absolute(),
                 target,
@@ -66,4 +67,5 @@ class WriteDocument(Tool[Document]):
             )
         except Refusal as refusal:
             raise ToolError(f"{target} was not made. {refusal}") from None
-        return Result(f"Saved {target}. It will be sent with the answer.", deliver=(target,))
+        provenance = Provenance(kind="typed", wrote=(target,), titles=titles)
+        return Result(f"Saved {target}. It will be sent with the answer.", deliver=(target,), provenance=provenance)

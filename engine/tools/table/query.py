@@ -16,7 +16,7 @@ import duckdb
 
 from engine.files import folders
 from engine.files.encodings import encoding_notes
-from engine.files.paths import SOURCES, read_bytes, resolve, write_bytes
+from engine.files.paths import SOURCES, read_bytes, relative_name, resolve, write_bytes
 from engine.files.sources.containers import opened
 from engine.files.sources.extracted import Tally
 from engine.files.sources.formats import CONTAINERS, WORKBOOKS, decoded, identify
@@ -40,6 +40,11 @@ _FILE = re.compile(rf"(.+?\.(?:{'|'.join(('txt', *_TABLES, *CONTAINERS))}))(?:#(
 
 
 def answer(workspace: Path, query: Query, options: TableOptions) -> str:
+    return answer_and_files(workspace, query, options)[0]
+
+
+def answer_and_files(workspace: Path, query: Query, options: TableOptions) -> tuple[str, list[str]]:
+    """The result as text, and the paths of the files that were read for it."""
     try:
         return _answer(workspace, query, options)
     except ToolError as error:
@@ -54,7 +59,7 @@ def answer(workspace: Path, query: Query, options: TableOptions) -> str:
         raise Refusal(str(error)[:2000]) from None
 
 
-def _answer(workspace: Path, query: Query, options: TableOptions) -> str:
+def _answer(workspace: Path, query: Query, options: TableOptions) -> tuple[str, list[str]]:
     database = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
@@ -67,8 +72,9 @@ def _answer(workspace: Path, query: Query, options: TableOptions) -> str:
         }
     )
     database.execute("SET TimeZone = 'UTC'")
-    notes = []
-    for name, table in _named_tables(workspace, query.sql):
+    notes, read = [], []
+    for name, path, table in _named_tables(workspace, query.sql):
+        read.append(relative_name(workspace, path))
         _load(database, name, table)
         notes += [f"{name}: {note}" for note in table.notes[:_MAX_NOTES]]
         if len(table.notes) > _MAX_NOTES:
@@ -90,7 +96,7 @@ def _answer(workspace: Path, query: Query, options: TableOptions) -> str:
         )
         write_bytes(workspace, query.save_as, data)
         notes.insert(0, f"Saved {query.save_as} from {len(rows):,} rows.")
-    return "\n".join([_shown(columns, rows, options.max_rows), *notes])
+    return "\n".join([_shown(columns, rows, options.max_rows), *notes]), read
 
 
 def _require_select(database: duckdb.DuckDBPyConnection, sql: str) -> None:
@@ -106,7 +112,7 @@ def _require_select(database: duckdb.DuckDBPyConnection, sql: str) -> None:
         raise Refusal("Give one SELECT statement. Files can't be changed; save_as writes a new one.")
 
 
-def _named_tables(workspace: Path, sql: str) -> Iterator[tuple[str, Table]]:
+def _named_tables(workspace: Path, sql: str) -> Iterator[tuple[str, str, Table]]:
     quoted = (single.replace("''", "'") or double.replace('""', '"') for single, double in _QUOTED.findall(sql))
     sheets_in = lru_cache(maxsize=1)(partial(_contents, workspace))  # a workbook is read once for all its sheets
     for name in sorted(set(quoted)):
@@ -115,7 +121,7 @@ def _named_tables(workspace: Path, sql: str) -> Iterator[tuple[str, Table]]:
                 sheets, sheet = sheets_in(path), match[2]
                 if isinstance(sheets, dict):
                     sheets, sheet = _member(sheets, sheet)
-                yield name, find_table(_chosen(sheets, sheet))
+                yield name, path, find_table(_chosen(sheets, sheet))
             except Refusal as refusal:
                 raise Refusal(f"Can't read {path}. {refusal}") from None
 

@@ -1,5 +1,6 @@
 """SQL over the workspace's spreadsheets. It runs no code of the model's, so it needs no sandbox."""
 
+import asyncio
 from pathlib import PurePosixPath
 from typing import Literal
 
@@ -7,7 +8,9 @@ from pydantic import BaseModel, Field
 
 from engine.files.paths import relative_name, resolve
 from engine.files.sources.isolation import run_isolated
+from engine.schema.provenance import Provenance
 from engine.tools.base import Result, Tool, ToolContext, ToolError
+from engine.tracing import literals
 from engine.values import Refusal, Settings
 
 Chart = Literal["bar", "barh", "line", "scatter", "pie"]
@@ -54,8 +57,8 @@ class Table(Tool[Query]):
     async def run(self, arguments: Query, context: ToolContext) -> Result:
         target = self._target(arguments, context)
         try:
-            text = await run_isolated(
-                "engine.tools.table.query:answer",
+            text, read = await run_isolated(
+                "engine.tools.table.query:answer_and_files",
                 context.workspace.absolute(),
                 arguments.model_copy(update={"save_as": target}),
                 self.options,
@@ -65,7 +68,15 @@ class Table(Tool[Query]):
         except Refusal as refusal:
             raise ToolError(f"The query failed. {refusal}") from None
         saved = (target,) if target else ()
-        return Result(text, deliver=saved, images=saved if target.lower().endswith(".png") else ())
+        provenance = Provenance(
+            kind="computed",
+            read=read,
+            wrote=saved,
+            literals=await asyncio.to_thread(literals.in_query, arguments.sql),
+            titles=(arguments.title,) if saved and arguments.title else (),
+        )
+        images = saved if target.lower().endswith(".png") else ()
+        return Result(text, deliver=saved, images=images, provenance=provenance)
 
     def _target(self, arguments: Query, context: ToolContext) -> str:
         if not (arguments.save_as or arguments.chart):

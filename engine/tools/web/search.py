@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from engine.faults import local_fault
 from engine.money import DOLLAR
+from engine.schema.provenance import Provenance
 from engine.tools.base import Result, Tool, ToolContext, ToolError
 from engine.tools.web.guard import in_domains, web_address
 from engine.tools.web.providers import PROVIDERS, Hit, Search
@@ -61,7 +62,7 @@ class WebSearch(Tool[Question]):
             entries = [_entry(hit, snippet_chars) for hit in list(hits.values())[:count]]
         except (ValueError, LookupError, TypeError, AttributeError):
             raise ToolError(f"{self._provider.title} sent an answer that can't be read.") from None
-        return Result("\n\n".join(entries) or "No results.")
+        return Result("\n\n".join(entries) or "No results.", provenance=Provenance(kind="preview"))
 
     async def _ask(self, search: Search, not_billed: Callable[[], None]) -> bytes:
         """One request, with no retry. It follows no redirect, which could carry the key elsewhere."""

@@ -119,14 +119,15 @@ async def test_after_a_failed_run_the_chat_knows_why_and_a_new_try_has_the_files
 async def test_a_run_is_told_which_earlier_files_it_did_not_inherit(rig):
     await rig.open()
     rig.model.on("chat", calling("start_task", objective="Work"))
-    files = [uploaded(rig, f"{name}.pdf", b"1")[0] for name in "abcdef"]
-    texts = [uploaded(rig, f"{name}.pdf.txt", b"1")[0].path for name in "abcdef"]
+    files = [uploaded(rig, f"{name}.pdf", b"1")[0] for name in "abcdefghijk"]
+    texts = [uploaded(rig, f"{name}.pdf.txt", b"1")[0].path for name in "abcdefghijk"]
     sources = tuple(file.model_copy(update={"text_path": text}) for file, text in zip(files, texts, strict=True))
-    await rig.say("Read these", sources=sources)
-    await last_run(rig)
+    for some in (sources[:6], sources[6:]):
+        await rig.say("Read these", sources=some)
+        await last_run(rig)
     await rig.say("Try again")
     *inherited, note = (await last_run(rig)).sources
-    assert (len(inherited), note.text.split()) == (11, ["f.pdf", "f.pdf.txt"])
+    assert (len(inherited), note.text.split()) == (11, ["f.pdf"])
 
 
 async def test_a_refused_run_is_explained_by_the_model(rig):

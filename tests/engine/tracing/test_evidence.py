@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from engine.tracing.literals import in_query
 from engine.tracing.trace import Evidence, trace
 
 FEES = Evidence("fees.csv", "port,ships,fee\nSkagen,12,4170\nVisby,170,385\n", is_table=True)
@@ -202,3 +203,73 @@ def test_a_result_that_looks_like_a_year_is_a_figure_too() -> None:
 def test_a_spreadsheet_is_traced_cell_by_cell() -> None:
     findings = trace('port,ships,fee\nVisby,170,385\n"Skagen, on the north quay",12,"4,170"\n', [FEES])
     assert [(one.text, one.traced) for one in findings] == [(text, True) for text in ("170", "385", "12", "4,170")]
+
+
+def query(sql: str, result: str, **more) -> Evidence:
+    return Evidence("the query", result, arguments=sql, literals=in_query(sql), **more)
+
+
+FILTERED = query("SELECT count(*) n FROM 'a.csv' WHERE fee > 5000 AND day >= '2024-01-01' AND share < 0.35", "n\n17")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "invoices over 5,000 since 2024-01-01",
+        "above **$5k**, from 1 January 2024",
+        "of 5,001 or more, after 31 December 2023",
+        "in 2024, with a share under 35%",
+        "| > 5,000 |",
+    ],
+)
+def test_a_restated_condition_is_shown_as_one(text: str) -> None:
+    assert {(one.role, one.where) for one in trace(text, [FILTERED])} == {("condition", "a condition of the query")}
+
+
+@pytest.mark.parametrize("text", ["The total is 5,000.", "It came to $5,000.", "It was signed on 1 January 2024."])
+def test_a_condition_is_no_result(text: str) -> None:
+    [finding] = trace(text, [FILTERED])
+    assert (finding.traced, "word it as a limit" in finding.why) == (False, True)
+
+
+def test_a_condition_vouches_for_no_calculation_and_needs_real_data() -> None:
+    assert wheres("85,000", FILTERED, calculation("17 * 5000", "85000")) == [""]
+    assert wheres("over 5,000", FEES, query("SELECT 4170 WHERE 4170 < 5000", "4170", needs_inputs=True)) == [""]
+
+
+def test_an_invented_input_beside_real_columns_is_named() -> None:
+    [finding] = trace("11,986", [FEES, query("SELECT sum(fee) + 7431 FROM 'fees.csv'", "n\n11986")])
+    assert (finding.traced, "the result of the query, which uses 7431" in finding.why) == (False, True)
+    assert wheres("4,940", FEES, query("SELECT sum(fee) + 385 FROM 'fees.csv'", "n\n4940")) == ["the query"]
+
+
+def test_a_constant_may_divide_but_not_be_added() -> None:
+    daily = calculation("4170 / 90", "46.3333")
+    assert wheres("46.33 a day over 90 days, for $90", FEES, daily) == ["calculate", "a constant in calculate", ""]
+    assert wheres("4,260", FEES, calculation("4170 + 90", "4260")) == [""]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_traced"),
+    [
+        ("| a | 12 | 33.3% |\n| b | 12 | 33.3% |\n| c | 12 | 33.3% |\n| All | | **100%** |", True),
+        ("| a | 61 | 7% |\n| b | 39 | 7% |\n| All | 100 | |", True),
+        ("Skagen has 61% and Visby 39%, which makes 100%.", True),
+        ("| a | 61% |\n| b | 33.3% |\n| All | 100% |", False),
+        ("| a | 55% |\n| b | 45% |\n| All | 100% |", False),
+        ("It is 100% certain.", False),
+    ],
+)
+def test_traced_shares_vouch_for_their_whole(text: str, is_traced: bool) -> None:
+    assert trace(text, [Evidence("a", "33.3%, 61%, 39%, 7% and 12 ships")])[-1].traced == is_traced
+
+
+def test_a_title_may_be_quoted_but_not_as_speech() -> None:
+    chart = Evidence("fees.png", "", titles=("Fees of the northern ports",))
+    text = "See “Fees of the Northern Ports”. He said “fees of the northern ports”, and “of the northern ports”."
+    assert wheres(text, chart) == ["the title of fees.png", "", ""]
+
+
+def test_a_finding_keeps_the_number_as_its_source_had_it() -> None:
+    source = Evidence("a.csv", "port,fee (in thousands),share\nSkagen,4170,0.12534\n", is_table=True)
+    assert [one.exact for one in trace("$4.2 million, or 12.5%", [source])] == ["4,170,000", "12.534%"]

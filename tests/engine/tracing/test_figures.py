@@ -26,7 +26,12 @@ def traced(text: str, source: str) -> list[bool]:
         ("417.", {"417": "count"}),
         ("We sold part 4,170 times at a level 35% higher.", {"4,170": "count", "35%": "percentage"}),
         ("| # | Fee |\n|---|---|\n| 1 | 70 |\n| 2 | 85 |", {"70": "count", "85": "count"}),
-        ("```\n11\n```\n22 and `33`\n~~~py\n44", {"22": "count"}),
+        ("```\n11\n```\n22 and `33`\n~~~py\n44", {"11": "count", "22": "count", "33": "count"}),
+        ("It is `$7,431`, or `total = 12%`.", {"$7,431": "amount", "12%": "percentage"}),
+        ("```text\nport   sum(fee)\nVisby  7431\n```", {"7431": "count"}),
+        ("```\nport,ships,fee\nVisby,170,385\n```", {"170": "count", "385": "count"}),
+        ('```json\n{"the fee of the port": 7431}\n```', {"7431": "count"}),
+        ("```console\n$ head -n 25 a.csv\n7431\n```", {"7431": "count"}),
     ],
 )
 def test_figures_are_found_with_their_kind(text: str, expected: dict[str, str]) -> None:
@@ -42,6 +47,8 @@ def test_figures_are_found_with_their_kind(text: str, expected: dict[str, str]) 
         "See page 14, Table 2, section 4.2 and step 3: (1) the fees and (2) the dues.",
         "Python 3.11.7 on 192.168.0.1 wrote report_2024.pdf and 2023.csv for a12@example.com.",
         "The top 5 of the S&P 500 have ISO 9001, by invoice 0042 and INV-2024-0043.",
+        "Run `head -n 25 a.csv`, `f(17)`, `timeout=30`, `localhost:8080` or `SELECT 15 FROM t`.",
+        "```\nselect x\nfrom t limit 25\n```\n```\npip install x==25\nsleep(30)\n```\n```toml\nport = 8080\n```",
         "Call +44 20 7946 0958, 24/7. ![chart](charts/12.png)",
     ],
 )
