@@ -106,6 +106,8 @@ def _is_listed(connection: Connection, config: Config, person: str, place: str) 
         chats = [None, *(credentials.chats(connection, person) or config.allow_list(channel).allow_chats)]
     elif place.startswith(f"{channel}:"):
         chats = [place.partition(":")[2]]
+    elif {channel, place.partition(":")[0]} <= config.channel_settings.keys():
+        chats = [None]  # through the API, an admin can name a chat on another channel
     else:
         return True  # a program asked, such as an evaluation, and the allow lists say nothing about programs
     return any(_is_admitted(connection, config, person, chat) for chat in chats)

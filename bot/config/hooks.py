@@ -74,6 +74,13 @@ class HookSettings(Settings):
             raise ValueError("should say what a run is to do with the payload")
         return objective
 
+    def chat(self, channels: Mapping[str, Section]) -> Address | None:
+        """The chat to answer in. It is None if a reload brought the hook along with a channel that needs a restart."""
+        try:
+            return chat_named(self.to, channels)
+        except ValueError:
+            return None
+
 
 def chat_named(to: str, channels: Mapping[str, Section]) -> Address:
     """Reads the name of one chat, such as "slack:C0123ABCD". Raises ValueError, with words that follow a key."""

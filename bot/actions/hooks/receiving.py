@@ -4,7 +4,6 @@ import math
 
 from bot.actions.context import Context
 from bot.cards import hooks as cards
-from bot.config.hooks import chat_named
 from bot.errors import Conflict, Missing, NotNow, TooOften
 from bot.records import hooks, outbox
 from bot.records.hooks import Delivery
@@ -27,14 +26,16 @@ def receive(context: Context, name: str, delivery: Delivery) -> bool | Refusal:
     connection, config = context.connection, context.config
     if name not in config.hooks:
         raise unknown_hook()
+    if (chat := config.hooks[name].chat(config.channel_settings)) is None:
+        raise NotNow("The hook's channel is new in the config, and works only after a restart.")
     if (digest := hooks.digest_under(connection, name, delivery.key)) is not None:
         if digest != delivery.digest:
             raise Conflict("That delivery id has already been used, with another body.", code="key_reused")
         return False
     if refusal := _lack_of_room(context, name, delivery):
         # Neither GitHub nor Alertmanager repeats a request after a 429, so people have to hear of it.
-        chat, slot = chat_named(config.hooks[name].to, config.channel_settings), f"{refusal.code}:{context.now // DAY}"
-        outbox.put_once(connection, chat, cards.turning_away(name, str(refusal)), cards.slot(name, slot))
+        slot = cards.slot(name, f"{refusal.code}:{context.now // DAY}")
+        outbox.put_once(connection, chat, cards.turning_away(name, str(refusal)), slot)
         return refusal
     hooks.add(connection, name, delivery, context.now)
     return True

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from bot.actions.context import Context
 from bot.cards import hooks as cards
-from bot.config.hooks import chat_named
 from bot.records import chats, hooks, outbox
 from bot.records.hooks import KEPT_SECONDS, Hook
 from channels.messages import Outgoing
@@ -34,7 +33,10 @@ def _changed(context: Context, stored: dict[str, Hook]) -> list[Hook]:
     config = context.config
     wanted = {name: replace(hook, removed_at=hook.removed_at or context.now) for name, hook in stored.items()}
     for name, settings in config.hooks.items():
-        chat, before = chat_named(settings.to, config.channel_settings), stored.get(name)
+        chat, before = settings.chat(config.channel_settings), stored.get(name)
+        if chat is None:
+            wanted.pop(name, None)
+            continue
         if before and chats.has_moved(context.connection, chat, before.address):  # the config still has its old id
             chat = before.address
         last_run_id = before.last_run_id if before else None

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bot.cli.setup import rehearsal, rule_checks, trials
+from bot.cli.setup import hook_checks, rehearsal, rule_checks, trials
 from bot.cli.setup.findings import Finding, Level, outcome
 from bot.cli.setup.model_checks import ModelChecks
 from bot.config import validation
@@ -42,6 +42,8 @@ async def everything(config: Config, services: Services, thorough: bool = False)
         problem = "It is archived, so chats that have chosen no other can't start runs."
         yield Finding("warn", f"blueprint {default.name}", f"{problem} Run: purser blueprint restore {default.name}")
     for finding in rule_checks.budgets(services, [revision.name for revision in revisions]):
+        yield finding
+    for finding in await services.store.read(partial(hook_checks.everything, config)):
         yield finding
     for finding in _unsupported(services, "chat", "the chat", config.chat):
         yield finding

@@ -8,7 +8,6 @@ from pathlib import Path
 import aiohttp
 from sqlalchemy import Connection
 
-from bot.cli.setup import hook_checks
 from bot.cli.setup.findings import Finding, outcome
 from bot.cli.setup.invitation import NO_CHAT
 from bot.cli.setup.trials import try_channel
@@ -88,7 +87,6 @@ def stored(config: Config, connection: Connection, *, resend: bool) -> list[Find
     found = [Finding("ok", "data", f"{config.data_dir}{', and Postgres' if config.database_url else ''}")]
     if _has_a_chat(config) and not people.admins(connection, config):
         found.append(Finding("warn", "admins", "Nobody is an admin. `purser users link` makes a one-time link."))
-    found += hook_checks.everything(config, connection)
     if resend:
         queued = outbox.retry_failed(connection)
         found.append(Finding("ok", "outbox", f"Failed messages queued again for the gateway to send: {queued}."))
