@@ -32,6 +32,7 @@ class Capabilities:
     edits: bool = True  # a message can be changed after it was sent
     buttons: bool = True  # it shows buttons, and reports presses
     threads: bool = False  # a message's id can be used as `Address.thread`, to reply under that message
+    commands_in_threads: bool = False  # with `threads`: the platform offers the bot's commands inside a thread too
     history: bool = False  # after downtime, it reads the messages that it missed from the platform's history
     pairing: bool = True  # a stranger may be sent a pairing code. Without it, a stranger is never answered
 

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from channels.discord.settings import DiscordSettings
 from channels.email_settings import EmailSettings
 from channels.matrix.settings import MatrixSettings
 from channels.slack.settings import SlackSettings
@@ -13,6 +14,7 @@ class Sections(BaseModel):
 
     telegram: TelegramSettings | None = None
     slack: SlackSettings | None = None
+    discord: DiscordSettings | None = None
     email: EmailSettings | None = None
     matrix: MatrixSettings | None = None
 

@@ -5,6 +5,7 @@ from importlib.metadata import EntryPoint, entry_points
 from bot.config.schema import Config
 from channels import builtin
 from channels.base import Channel
+from engine.extras import install_command
 from engine.values import Refusal, did_you_mean
 
 ENTRY_POINT = "purser.channels"
@@ -54,7 +55,16 @@ def _loaded(entry: EntryPoint, section: str) -> type[Channel]:
     try:
         channel: type[Channel] = entry.load()
     except (ImportError, AttributeError) as error:
+        if isinstance(error, ModuleNotFoundError) and (packages := _extra_of(entry)):
+            command = install_command(" ".join(f'"{package}"' for package in packages))
+            raise Refusal(f"{section}: this channel needs the extra `{entry.name}`. Run: {command}") from None
         raise Refusal(f"{section}: its package can't be loaded ({error}).") from None
     if channel.name != entry.name:
         raise Refusal(f"{section}: its package calls the channel {channel.name}; the two names must be the same.")
     return channel
+
+
+def _extra_of(entry: EntryPoint) -> list[str]:
+    """Returns the requirements of the extra that has the channel's name."""
+    parts = (line.replace('"', "'").partition(";") for line in (entry.dist and entry.dist.requires) or ())
+    return [package.strip() for package, _, marker in parts if marker.strip() == f"extra == '{entry.name}'"]

@@ -44,7 +44,7 @@ async def _help(request: Request) -> Effect:
             )
         ),
         "Commands don't work as slash commands in a thread. There, mention me and name one."
-        if request.channel.capabilities.threads
+        if request.channel.capabilities.threads and not request.channel.capabilities.commands_in_threads
         else None,
     )
     return lambda _: text

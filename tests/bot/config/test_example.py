@@ -23,6 +23,7 @@ EXAMPLE = (Path(__file__).parents[3] / "config.example.toml").read_text(encoding
 SWITCHED_ON = re.sub(r"(?m)^#(?=\S)", "", EXAMPLE)
 SECRET = "sk-live-9f8e7d6c5b4a"
 TOKENS = {"TELEGRAM_BOT_TOKEN": "7000:abc", "SLACK_BOT_TOKEN": "xoxb-1", "SLACK_APP_TOKEN": "xapp-1"}
+TOKENS |= {"DISCORD_BOT_TOKEN": "MTAw.Gabcde.fghij"}
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,1 @@
+"""The Discord channel. Reading its settings does not import discord.py."""
