@@ -163,6 +163,7 @@ class Answered(Event):
     choice: Choice
     text: str = ""
     by: str = ""
+    by_other: bool = False  # not by the job's requester
 
 
 class NearLimit(Event):
@@ -341,6 +342,7 @@ class Steered(Event):
 
     text: str
     by: str
+    by_other: bool = False  # not by the run's requester
 
 
 class RunEnded(Event):

@@ -16,7 +16,7 @@ from engine.events import Answered, Asked, Event
 from engine.money import DOLLAR, cost_in_words, dollars, whole_cents
 from engine.requester import Requester
 from engine.schema.limit import Allowance, Limit, Period, Spender, Subject
-from engine.schema.question import CapQuestion, Choice, LimitQuestion, MoneyQuestion, PauseQuestion, Question
+from engine.schema.question import CapQuestion, Choice, Kind, LimitQuestion, MoneyQuestion, PauseQuestion, Question
 from engine.store import jobs
 from engine.store.base import insert_new
 from engine.store.prepared import Prepared
@@ -46,6 +46,11 @@ def find(connection: Connection, question_id: str) -> list[Stored]:
 
 def open_in(connection: Connection, job_id: str) -> list[Question]:
     return [Question.model_validate_json(row.data) for row in _OPEN_IN.all(connection, job=job_id)]
+
+
+def open_of_kind(connection: Connection, kind: Kind) -> list[Stored]:
+    rows = connection.execute(select(questions).where(questions.c.kind == kind, _OPEN))
+    return [Stored(Question.model_validate_json(row.data), row.job_id, None) for row in rows]
 
 
 def ask(connection: Connection, job_id: str, question: Question) -> list[Event]:
@@ -97,9 +102,9 @@ def decide(
     connection.execute(update(questions).filter_by(id=question_id).values(choice=choice))
     for entry in asked:
         if entry.choice is None:
-            jobs.append(
-                connection, entry.job_id, [Answered(question_id=question_id, choice=choice, text=text, by=by.label)]
-            )
+            by_other = by.person != entry.question.requester.person
+            answered = Answered(question_id=question_id, choice=choice, text=text, by=by.label, by_other=by_other)
+            jobs.append(connection, entry.job_id, [answered])
     return question
 
 

@@ -1,4 +1,4 @@
-"""Masks known secrets in text, and stores personal API keys encrypted."""
+"""Masks known secrets in text, and encrypts personal API keys and tokens."""
 
 import asyncio
 import base64
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 MASK = "[secret]"
 SHORTEST_SECRET = 6  # masking anything shorter would mangle ordinary text
+SHORTEST_TOKEN = 12  # a service chooses its tokens, and must not blank a word for everyone
 KEY_FILE = "keys.key"  # in the data folder
 RETRY_SECONDS = 1
 # Any member can store any text as a key. Masking a stored word or person's id would blank it for everyone.
@@ -38,12 +39,30 @@ class Masker:
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms: list[str] = []
+        self._lasting: set[str] = set()
+        self._rotating: dict[str, list[frozenset[str]]] = {}  # by name: the forms of its latest values
         self.add(*secrets)
 
     def add(self, *secrets: str) -> None:
         forms = {form for secret in secrets if len(secret) >= SHORTEST_SECRET for form in _spellings(secret)}
         with _ADDING:
-            self._forms = sorted({*self._forms, *forms}, key=len, reverse=True)
+            self._lasting |= forms
+            self._sort()
+
+    def rotate(self, name: str, *secrets: str) -> None:
+        """Adds secrets that are renewed often, such as tokens. Only the last two sets under one `name` are masked.
+
+        Masking takes time for each secret, and a gateway that runs for months sees thousands of tokens.
+        """
+        forms = frozenset(form for one in secrets if len(one) >= SHORTEST_TOKEN for form in _spellings(one))
+        with _ADDING:
+            if forms not in (latest := self._rotating.get(name, [])):
+                self._rotating[name] = [*latest[-1:], forms]
+                self._sort()
+
+    def _sort(self) -> None:
+        rotating = (forms for latest in self._rotating.values() for forms in latest)
+        self._forms = sorted(self._lasting.union(*rotating), key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         for form in self._forms:
@@ -90,12 +109,9 @@ class PersonalKeys:
                 "That is not an API key: it is empty, or holds a character that no key has.", code="invalid_key"
             )
         self.remove(connection, person, model)
-        sealed = self._cipher().encrypt(api_key.encode())
-        connection.execute(insert(personal_keys).values(person=person, model=model, sealed=sealed))
+        connection.execute(insert(personal_keys).values(person=person, model=model, sealed=self.seal(api_key)))
 
     def get(self, connection: Connection, person: str, model: str) -> str:
-        from cryptography.fernet import InvalidToken
-
         sealed = connection.scalar(select(personal_keys.c.sealed).filter_by(person=person, model=model))
         advice = f"set it in the console, or on Purser's machine with: purser keys set {person} --model {model}"
         if sealed is None:
@@ -104,12 +120,23 @@ class PersonalKeys:
                 code="no_personal_key",
                 model=model,
             )
+        if (api_key := self.unseal(sealed)) is None:
+            raise Refusal(
+                f"Your stored API key can no longer be decrypted; {advice}", code="unreadable_key", model=model
+            )
+        return api_key
+
+    def seal(self, secret: str) -> bytes:
+        return self._cipher().encrypt(secret.encode())
+
+    def unseal(self, sealed: bytes) -> str | None:
+        """Returns None for what another key file has encrypted."""
+        from cryptography.fernet import InvalidToken
+
         try:
             return self._cipher().decrypt(sealed).decode()
         except InvalidToken:
-            raise Refusal(
-                f"Your stored API key can no longer be decrypted; {advice}", code="unreadable_key", model=model
-            ) from None
+            return None
 
     def remove(self, connection: Connection, person: str, model: str) -> bool:
         return connection.execute(delete(personal_keys).filter_by(person=person, model=model)).rowcount > 0

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any, TypedDict, Unpack
 
 from engine.agent.delegate import with_delegate
@@ -30,6 +31,7 @@ from engine.store.base import Store, StoreUnavailable
 from engine.store.journal import Journal
 from engine.toolbox import Toolbox
 from engine.tools.base import Tool
+from engine.tools.mcp.sign_ins import SignIns
 from engine.values import Refusal
 
 __all__ = ["ChatTool", "Draft", "HostOptions", "Services", "Snapshot"]
@@ -128,6 +130,11 @@ class Services:
     def question_seconds(self) -> float:
         return self.settings.limits.question_expiry_days * DAY
 
+    @property
+    def sign_ins(self) -> SignIns:
+        mcp, allow_private = self.settings.mcp, self.settings.internet.allow_private
+        return SignIns(self.toolbox.mcp, mcp, allow_private, self.store, self.keys, self.mask, self.clock)
+
     def masked(self, sources: Iterable[Source]) -> tuple[Source, ...]:
         return tuple(source.model_copy(update={"text": self.mask(source.text)}) for source in sources)
 
@@ -181,7 +188,8 @@ class Services:
         model = self.catalog[stage.model]
         api_key = await self._key(session.requester, stage, model)
         kind = "verify" if purpose.stage == "check" else purpose.stage
-        tools, notes = await self.toolbox.attach(kind, stage, model, session.tools)
+        mcp_tools = partial(self.sign_ins.tools, requester=session.requester, asked=session.journal.state.questions)
+        tools, notes = await self.toolbox.attach(kind, stage, model, session.tools, mcp_tools)
         if session.secrets and any(tool.name == "shell" for tool in tools):
             notes.append(f"Commands have these secrets as environment variables: {', '.join(session.secrets)}.")
         fallbacks = await self._fallbacks(session.requester, stage, model)

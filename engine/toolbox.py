@@ -1,7 +1,7 @@
 """Finds the installed tools, checks a stage's choice of them, and builds them for its agent."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import cache, cached_property
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -20,6 +20,7 @@ from engine.tools.base import Tool, ToolError
 from engine.tools.calculator import Calculate
 from engine.tools.document.tool import WriteDocument
 from engine.tools.files import Editor, ReadFile, SendFile
+from engine.tools.mcp.errors import SignInNeeded
 from engine.tools.mcp.servers import McpServers
 from engine.tools.sandbox.sandbox import Sandbox
 from engine.tools.search_files import Glob, Grep
@@ -130,11 +131,17 @@ class Toolbox:
         return Browser(Browser.Options(), self._settings.internet).problem() if name == Browser.name else None
 
     async def attach(
-        self, kind: str, stage: Stage, model: Model, built: dict[tuple[str, str], Tool[Any]]
+        self,
+        kind: str,
+        stage: Stage,
+        model: Model,
+        built: dict[tuple[str, str], Tool[Any]],
+        mcp_tools: Callable[[str], Awaitable[list[Tool[Any]]]] | None = None,
     ) -> tuple[list[Tool[Any]], list[str]]:
         """The tools that work now, and a line for each that doesn't. `delegate` is added by the caller.
 
-        `built` keeps one job's tools, because its nodes must share a browser and the editor's lock.
+        `built` keeps one job's tools, because its nodes must share a browser and the editor's lock. `mcp_tools` gives
+        a server's tools under the requester's sign-in; without it, no sign-in is used.
         """
         tools: list[Tool[Any]] = []
         missing, unsupported = [], self.unsupported(stage, model)
@@ -145,7 +152,9 @@ class Toolbox:
                 missing.append(f"{name} is not available on this machine.")
             elif name.startswith(MCP):
                 try:
-                    listed = await self.mcp.tools(name.removeprefix(MCP))
+                    listed = await (mcp_tools or self.mcp.tools)(name.removeprefix(MCP))
+                except SignInNeeded:
+                    missing.append(f"{name} takes a person's own sign-in, and this work has none.")
                 except ToolError:  # its text counts down to the next try, which would change the prompt each time
                     missing.append(f"The MCP server {name.removeprefix(MCP)} is down.")
                 else:

@@ -21,6 +21,7 @@ from engine.conversation import lifecycle as conversations
 from engine.events import RunEnded
 from engine.run import lifecycle, listing
 from engine.store.base import Store, Topic, signal
+from engine.tools.mcp import grants
 
 log = structlog.get_logger()
 
@@ -31,9 +32,10 @@ Origin = tuple[str, str]  # a person, and the place where they asked for some wo
 
 
 def shut_out(connection: Connection, person: str) -> None:
-    """Ends a person's work, and revokes all their links, sessions and tokens."""
+    """Ends a person's work, and revokes all their links, sessions, tokens and sign-ins to MCP servers."""
     end_work(connection, lambda requester, _: requester == person)
     credentials.revoke_all(connection, person)
+    grants.end(connection, person)
     signal(connection, Topic.SCHEDULE)
 
 
@@ -77,6 +79,9 @@ async def follow_config(store: Store, config: Config, channels: Mapping[str, Cha
 
     def end(connection: Connection) -> None:
         end_work(connection, lambda person, place: person in gone and (person, place) in origins)
+        for person in gone:
+            if (person, "console") in origins:
+                grants.end(connection, person)
         for credential in held:
             if credential.person in gone:
                 credentials.revoke(connection, credential.id)
@@ -87,10 +92,12 @@ async def follow_config(store: Store, config: Config, channels: Mapping[str, Cha
 
 
 def _unlisted(config: Config, connection: Connection) -> tuple[set[Origin], list[Credential]]:
-    """The origins of unfinished work, and the credentials, that no allow list covers."""
+    """The origins of unfinished work and of connected accounts, and the credentials, that no allow list covers."""
     origins = {(run.person, run.place) for run in listing.search(connection, live=True)}
     for pending in conversations.unanswered(connection).values():
         origins |= {(heard.speaker.person, heard.speaker.place) for heard in pending}
+    # Whoever has connected an account did so in the console.
+    origins |= {(grant.owner, "console") for grant in grants.everyones(connection) if grant.owner != grants.SHARED}
     held = credentials.unexpired(connection, time.time())
     return (
         {(person, place) for person, place in origins if not _is_listed(connection, config, person, place)},

@@ -185,7 +185,7 @@ class _JobPresenter:
         if self._state or not question.shared:
             outcome = questions.settled(question, answer, self._id)
             outbox.revise(self._connection, questions.slot(question.id, self._id), outcome)
-        if answer.choice == "lifted" and all(entry.choice for entry in asked):
+        if question.limit and answer.choice == "lifted" and all(entry.choice for entry in asked):
             outbox.revise(self._connection, _admins_slot(question), questions.limit_lifted(question))
             # If the limit is set back, the same question is asked again, and the admins have to hear of it.
             outbox.vacate_all(self._connection, f"{_admins_slot(question)}:")

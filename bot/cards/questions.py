@@ -4,6 +4,7 @@ import json
 from datetime import tzinfo
 from typing import assert_never, cast
 
+from bot.cards import accounts
 from bot.cards.text import lines, moment, paragraphs, quoted, stop_button, visible
 from channels.markdown import code_block, escape
 from channels.markdown.escaping import code_span
@@ -18,6 +19,7 @@ from engine.run.state import RunState
 from engine.schema.limit import Limit
 from engine.schema.messages import ToolCall
 from engine.schema.question import (
+    AccountQuestion,
     AnyQuestion,
     CapQuestion,
     ConsentQuestion,
@@ -26,6 +28,7 @@ from engine.schema.question import (
     MoneyQuestion,
     PauseQuestion,
     Question,
+    SignInQuestion,
 )
 
 LONGEST_SHOWN_CALL = 2000  # characters; a longer call is also sent in full as a file
@@ -54,7 +57,9 @@ def ask(question: Question, job_id: str, run: RunState | None, zone: tzinfo, wor
         case CapQuestion() | PauseQuestion():
             assert run  # a chat turn ends at its cap, and asks nothing
             message = Outgoing(markdown=_at_cap(question, run, zone), buttons=(_approve(question),))
-        case ConsentQuestion():
+        case SignInQuestion():
+            message = accounts.ask_to_sign_in(question, about, zone)
+        case ConsentQuestion() | AccountQuestion():
             message = _ask_consent(question, about, job_id, workspaces, within="run" if run else "turn")
         case InputQuestion():
             message = _ask_for_input(question, about)
@@ -64,7 +69,7 @@ def ask(question: Question, job_id: str, run: RunState | None, zone: tzinfo, wor
 
 
 def _ask_consent(
-    question: ConsentQuestion, about: str | None, job_id: str, workspaces: Workspaces, within: str
+    question: ConsentQuestion | AccountQuestion, about: str | None, job_id: str, workspaces: Workspaces, within: str
 ) -> Outgoing:
     call = _spelled_out(question.call)
     shown, files = code_block(call[:LONGEST_SHOWN_CALL]), []
@@ -72,13 +77,13 @@ def _ask_consent(
         whole = workspaces.store(job_id, "call.txt", call.encode())
         files.append(File(name=whole.name, path=workspaces.path(whole)))
         shown += "\n\n**That is only its beginning.** The whole call is in call.txt."
-    buttons = (
-        _button("Allow", question, "allow", primary=True),
-        _button("Deny", question, "deny"),
-        _button(f"Allow for this {within}", question, "allow_run"),
-    )
-    text = paragraphs(lines(f"🔐 **May I call {quoted(question.call.name)}?**", about), shown)
-    return Outgoing(markdown=text, buttons=buttons, files=tuple(files))
+    buttons = [_button("Allow", question, "allow", primary=True), _button("Deny", question, "deny")]
+    if isinstance(question, AccountQuestion):
+        heading = accounts.leave_heading(question, within)
+    else:
+        heading = f"🔐 **May I call {quoted(question.call.name)}?**"
+        buttons.append(_button(f"Allow for this {within}", question, "allow_run"))
+    return Outgoing(markdown=paragraphs(lines(heading, about), shown), buttons=tuple(buttons), files=tuple(files))
 
 
 def _ask_for_input(question: InputQuestion, about: str | None) -> Outgoing:
@@ -101,6 +106,8 @@ def away_from_home(message: Outgoing, question: Question, run_id: str) -> Outgoi
 
 
 def settled(question: Question, answer: Answered, run_id: str | None = None) -> Outgoing:
+    if isinstance(question, SignInQuestion | AccountQuestion):
+        return accounts.settled(question, answer)
     if answer.choice == "lifted" and answer.by:
         return written_off(question, answer.by)
     who = quoted(answer.by, 60)

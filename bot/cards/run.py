@@ -269,6 +269,8 @@ def _doing(run: Run, state: RunState) -> str:
         return "Waiting for the model's provider. It goes on by itself."
     if limit := next((question.limit for question in state.open_questions if question.limit), None):
         return f"Paused at the {name_of(limit)} limit." if limit.ends_at else "Paused at its cap."
+    if any(question.kind == "sign_in" for question in state.open_questions):
+        return "Waiting for a sign-in."
     if state.open_questions:
         return "Waiting for an answer to its question."
     if run.direct:

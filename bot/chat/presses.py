@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from bot.actions.questions import answer
 from bot.chat import stale
-from bot.chat.commands import feedback, memory, people, reminders, runs, schedules, skills
+from bot.chat.commands import accounts, feedback, memory, people, reminders, runs, schedules, skills
 from bot.chat.request import DEAD_BUTTON, Effect, Request
 from engine import questions
 from engine.events import Choice
@@ -35,6 +35,7 @@ def _option_text(connection: Connection, question_id: str, index: str) -> str:
 
 PRESSES: dict[str, Callable[[Request, str], Awaitable[Effect]]] = {
     "answer": _answer,
+    "connect": accounts.link_pressed,
     "stop": runs.stop_pressed,
     "details": runs.details,
     "parts": runs.parts,

@@ -44,6 +44,7 @@ SUBCOMMANDS = {
     "library": Subcommand("Manage", "library:app", "Add and remove the documents that chats and runs search."),
     "users": Subcommand("Manage", "users:app", "Let people in, remove them or set their daily cap."),
     "keys": Subcommand("Manage", "keys:app", "Store people's own API keys."),
+    "accounts": Subcommand("Manage", "accounts:app", "Connect and disconnect accounts at MCP servers."),
     "tokens": Subcommand("Manage", "console:app", "Make and revoke tokens for the HTTP API."),
     "learn": Subcommand("Learn", "learn:learn", "Turn accepted runs into drafts of skills."),
     "eval": Subcommand("Learn", "evaluate:evaluate", "Compare blueprints with a single plain call."),

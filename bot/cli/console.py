@@ -2,13 +2,16 @@
 
 import sys
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bot.cli.common import ConfigOption, ask, do, load_config
 from bot.cli.groups import group
 from bot.cli.printing import print_table
+
+if TYPE_CHECKING:
+    from bot.config.schema import Config
 
 PersonOption = Annotated[
     str | None,
@@ -20,11 +23,16 @@ def console(person: PersonOption = None, config: ConfigOption = None) -> None:
     """Print a link that signs you in to the console, once."""
     from bot.actions.credentials import make_link
     from bot.config.addresses import sign_in_link
+
+    settings = load_config(config, needs_model=False)
+    print_link(settings, sign_in_link(settings.web, do(config, make_link, person)))
+
+
+def print_link(settings: "Config", link: str) -> None:
     from bot.gateway import app as gateway
     from bot.records.credentials import LINK_SECONDS
 
-    settings = load_config(config, needs_model=False)
-    print(sign_in_link(settings.web, do(config, make_link, person)))
+    print(link)
     print(f"It works once, for {LINK_SECONDS // 60} minutes.", file=sys.stderr)
     if not settings.cluster and not gateway.is_serving(settings.data_dir):
         print("Nothing serves it yet: start `purser serve`.", file=sys.stderr)

@@ -159,6 +159,8 @@ def _report_revocations(found: "Revocations") -> None:
         print(f"Still not admins: {', '.join(found.demoted)}.")
     if found.tokens or found.keys:
         print(f"Tokens that stay revoked: {found.tokens}. Personal keys that stay deleted: {found.keys}.")
+    if found.sign_ins:
+        print(f"Sign-ins to MCP servers that stay ended: {found.sign_ins}.")
     for person in found.erased:
         print(f"The data of {person} was erased, and is back. Run: purser users erase {person}")
 

@@ -1,6 +1,6 @@
 """Where the console is, and the names that it answers to."""
 
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from bot.config.schema import WebSettings
 
@@ -19,8 +19,24 @@ def origin(settings: WebSettings) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def sign_in_link(settings: WebSettings, code: str) -> str:
-    return f"{origin(settings)}{PREFIX}/enter?code={code}"
+def sign_in_link(settings: WebSettings, code: str, then: str = "") -> str:
+    """`then` is the console's page that the link leads on to."""
+    return f"{origin(settings)}{PREFIX}/enter?code={code}{then and '&' + urlencode({'then': then})}"
+
+
+def connect_page(server: str) -> str:
+    return f"/account/connect?server={quote(server, safe='')}"
+
+
+def redirect_uri(settings: WebSettings, server: str) -> str:
+    """Where a service sends people after they have signed in. The OAuth client fills in the last part."""
+    return f"{origin(settings)}{PREFIX}/account/connect/{quote(server, safe='')}/{{issuer_hash}}"
+
+
+def is_secure(settings: WebSettings) -> bool:
+    """Whether the console's address is one that OAuth allows: https, or this machine."""
+    address = urlsplit(origin(settings))
+    return address.scheme == "https" or address.hostname in _LOOPBACK
 
 
 def is_own_host(settings: WebSettings, host_header: str) -> bool:

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from sqlalchemy import Connection
 
 from bot.actions import removal
+from bot.actions.connected_accounts import keep_revoking
 from bot.actions.learning import keep_learning
 from bot.actions.privacy import retention
 from bot.cards.drafts import Drafts
@@ -121,7 +122,7 @@ async def running(
                 raise Refusal(f"{channel.name}: {error}") from None
         if serving:
             await start_loops(Scheduler(context).run, HookRunner(context).run)
-            await start_loops(partial(keep_learning, config, services))
+            await start_loops(partial(keep_learning, config, services), partial(keep_revoking, services))
         yield Gateway(context, inbox, presenter)
 
 

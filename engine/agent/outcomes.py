@@ -28,6 +28,8 @@ class Failed:
 class Waiting:
     """The agent has asked a person, and goes on when it is run again after the answer."""
 
+    server: str = ""  # set if the question is about a sign-in there, which another agent may have asked first
+
 
 @dataclass(frozen=True)
 class Blocked:

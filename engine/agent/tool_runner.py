@@ -3,11 +3,13 @@
 import asyncio
 import hashlib
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from engine import questions
+from engine.agent.accounts import AccountGate, Declined
 from engine.agent.builtin_tools import AskUser, Paused
 from engine.agent.consent import permission
 from engine.agent.deadline import Deadline
@@ -28,6 +30,8 @@ from engine.schema.question import ConsentQuestion, InputQuestion, Question
 from engine.store.base import StoreUnavailable
 from engine.store.jobs import Fenced
 from engine.tools.base import Fee, PartlyDone, Result, Tool, ToolContext, ToolError
+from engine.tools.mcp.account_tools import AccountTool
+from engine.tools.mcp.errors import SignInNeeded
 from engine.values import Refusal
 from purser_common.logs import get_logger
 
@@ -72,7 +76,7 @@ class ToolRunner:
     async def _act(self, call: ToolCall) -> Pause | None:
         try:
             outcome = await self._outcome(call)
-        except _NotRun as error:
+        except (_NotRun, Declined) as error:
             outcome = self._observed(call, str(error), "not_run")
         except PartlyDone as error:
             outcome = self._observed(call, str(error), "error", provenance=self._masked(error.provenance))
@@ -116,7 +120,8 @@ class ToolRunner:
 
         deadline = Deadline(tool.deadline)
         context = self._context(call, deadline)
-        if waiting := await self._consent(call, tool, arguments, context):
+        gate = self._account_gate(call, tool)
+        if waiting := await self._consent(call, tool, arguments, context, gate):
             return waiting
         if isinstance(tool, AskUser):
             asked = tool.arguments.model_validate_json(call.arguments)
@@ -128,20 +133,32 @@ class ToolRunner:
                 if self._session.meter.budget.open_calls.closing:
                     await asyncio.Event().wait()  # a shutdown would cut it off, so it waits for the next start
                 await self._session.journal.append(ToolStarted(thread=self._assignment.thread, call_id=call.id))
-            result = await self._run(tool, arguments, context, deadline)
+            try:
+                result = await self._run(tool, arguments, context, deadline)
+            except SignInNeeded as refusal:
+                if gate is None:
+                    raise
+                return await gate.after_refusal(refusal)
         return await self._recorded(call, result)
 
+    def _account_gate(self, call: ToolCall, tool: Tool[Any]) -> AccountGate | None:
+        if not isinstance(tool, AccountTool):
+            return None
+        return AccountGate(self._session, self._assignment.thread, call, tool, partial(self._id, call))
+
     async def _consent(
-        self, call: ToolCall, tool: Tool[Any], arguments: BaseModel, context: ToolContext
+        self, call: ToolCall, tool: Tool[Any], arguments: BaseModel, context: ToolContext, gate: AccountGate | None
     ) -> Waiting | None:
         session = self._session
         rule = permission(session.policy, session.requester, tool.name, risky=tool.risky(arguments, context))
         if rule == "deny":
             raise _NotRun(f"Not run: {tool.name} is not allowed here. Do without it.")
+        if gate and ((waiting := await gate.before_call()) or gate.gave_consent):
+            return waiting
         state = session.journal.state
         if rule == "allow" or (tool.name in state.allowed_tools and self._id(call, "consent") not in state.questions):
             return None
-        answer = await self._ask(call, ConsentQuestion)
+        answer = await self._ask(call, ConsentQuestion, server=gate.personal_server if gate else "")
         if answer and answer.choice not in ("allow", "allow_run"):
             raise _NotRun(
                 "Not run: the person denied this call. Don't try it again; find another way, or say what is missing."

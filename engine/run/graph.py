@@ -43,9 +43,14 @@ class Graph:
                 if pause := task.result():
                     self._paused[name] = pause
         for name, pause in list(self._paused.items()):
-            asking = any(question.thread.split("/")[1:2] == [name] for question in self._state.open_questions)
-            if isinstance(pause, Waiting) and not asking and not self._state.expired:
+            if isinstance(pause, Waiting) and not self._is_asking(name, pause) and not self._state.expired:
                 del self._paused[name]
+
+    def _is_asking(self, name: str, pause: Waiting) -> bool:
+        return any(
+            question.thread.split("/")[1:2] == [name] or (pause.server and pause.server == question.server)
+            for question in self._state.open_questions
+        )
 
     def _startable(self) -> list[NodeState]:
         held_up = any(not isinstance(pause, Waiting) for pause in self._paused.values())

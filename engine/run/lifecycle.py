@@ -204,7 +204,8 @@ def add_correction(connection: Connection, run_id: str, masked_text: str, by: Re
     if not masked_text.strip():
         raise Refusal("Say what the run should do differently.", code="empty_text")
     run_id = _controlled(connection, run_id, by, "steer")
-    jobs.append(connection, run_id, [Steered(text=masked_text, by=by.label)])
+    by_other = by.person != listing.get(connection, run_id).person
+    jobs.append(connection, run_id, [Steered(text=masked_text, by=by.label, by_other=by_other)])
 
 
 def stop(connection: Connection, run_id: str, by: Requester) -> None:

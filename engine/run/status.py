@@ -84,7 +84,7 @@ def _open_question(question: Question) -> OpenQuestion:
         choices=choices_of(question),
         options=question.options,
         amount_usd=question.amount / DOLLAR,
-        call=question.call if question.kind == "consent" else None,
+        call=question.call if question.kind in ("consent", "account") else None,
     )
 
 

@@ -14,7 +14,7 @@ from engine.schema.limit import Limit
 from engine.schema.messages import ToolCall
 from engine.values import NeedsAdmin, Refusal, Value
 
-Kind = Literal["cap", "pause", "limit", "consent", "input"]
+Kind = Literal["cap", "pause", "limit", "consent", "input", "sign_in", "account"]
 # A person gives the first five. The last three close a question that nobody answered.
 Choice = Literal["approve", "allow", "allow_run", "deny", "reply", "lifted", "expired", "withdrawn"]
 
@@ -43,6 +43,8 @@ class Question(Value):
     call: ToolCall | None = None
     text: str = ""
     options: tuple[str, ...] = ()
+    server: str = ""  # the MCP server whose sign-in is asked for, or would be used
+    instructed_by: tuple[str, ...] = ()  # the other people who had given the job instructions by then
 
     def __new__(cls, **fields: Any) -> Self:
         return super().__new__(cast("type[Self]", _class_for(fields)) if cls is Question else cls)
@@ -55,6 +57,8 @@ class Question(Value):
         return read(data)
 
     def may_answer(self, by: Requester) -> bool:
+        if self.server and not self.admin_only:  # not even an admin decides about another's account
+            return by.person == self.requester.person
         return by.admin or (by.person == self.requester.person and not self.admin_only)
 
     def require_may_answer(self, by: Requester) -> None:
@@ -62,6 +66,8 @@ class Question(Value):
             return
         if self.admin_only:
             raise NeedsAdmin("Only an admin can approve this.")
+        if self.server:
+            raise Refusal(f"Only {self.requester.label} can answer this, since it is their account.", code="not_yours")
         raise Refusal(f"Only {self.requester.label} or an admin can answer this.", code="not_yours")
 
     @property
@@ -130,7 +136,30 @@ class InputQuestion(Question):
     kind: Literal["input"] = "input"
 
 
-AnyQuestion = CapQuestion | PauseQuestion | LimitQuestion | ConsentQuestion | InputQuestion
+class SignInQuestion(Question):
+    """Waits for a sign-in to `server`, which lifts it. With `admin_only`, that is the shared one."""
+
+    choices = ("deny",)
+
+    kind: Literal["sign_in"] = "sign_in"
+    call: ToolCall
+
+    def may_answer(self, by: Requester) -> bool:
+        return by.person == self.requester.person or super().may_answer(by)
+
+
+class AccountQuestion(Question):
+    """Asks whether the requester's own account at `server` may be used for work that involves other people."""
+
+    choices = ("allow", "deny")
+
+    kind: Literal["account"] = "account"
+    call: ToolCall
+
+
+AnyQuestion = (
+    CapQuestion | PauseQuestion | LimitQuestion | ConsentQuestion | InputQuestion | SignInQuestion | AccountQuestion
+)
 _CLASSES: dict[str, type[Question]] = {each.model_fields["kind"].default: each for each in get_args(AnyQuestion)}
 
 

@@ -31,7 +31,7 @@ def _secrets_in(value: object) -> Iterator[str]:
     elif isinstance(value, McpServerSettings):
         # A server's results have all its values masked. Elsewhere, a word like "production" must stay readable.
         named = [secret for name, secret in (value.env | value.headers).items() if _NAMES_A_SECRET.search(name)]
-        yield from _secrets_in([value.url, *named])
+        yield from _secrets_in([value.url, value.client, *named])
     elif isinstance(value, BaseModel | dict):
         for item in dict(value).values():
             yield from _secrets_in(item)

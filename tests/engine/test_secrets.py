@@ -110,3 +110,12 @@ def test_masking_skips_keys_that_cannot_be_decrypted_and_makes_no_key_file(conne
     keys.put(connection, "t:2", "default", SECRET)
     keys.add_to(mask, connection)
     assert mask(f"sk-under-the-lost-file {SECRET}") == f"sk-under-the-lost-file {MASK}"
+
+
+def test_only_the_latest_two_values_of_a_rotating_secret_are_masked():
+    mask, tokens = Masker(["a-lasting-secret"]), [f"access-token-{number}" for number in range(3)]
+    mask.rotate("ben", "the-token-of-ben")
+    for token in (*tokens, tokens[2]):
+        mask.rotate("ada", token, "telegram")
+    assert list(map(mask, tokens)) == [tokens[0], "[secret]", "[secret]"]
+    assert mask("a-lasting-secret the-token-of-ben telegram") == "[secret] [secret] telegram"

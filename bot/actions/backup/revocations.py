@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
-from sqlalchemy import Connection, NullPool, create_engine, delete, func, select
+from sqlalchemy import Connection, NullPool, create_engine, delete, func, inspect, select
 from sqlalchemy.exc import DatabaseError
 
 from bot.actions.backup.moving import DATABASE
@@ -19,6 +19,7 @@ from bot.records import audit, credentials, people
 from engine.requester import Requester
 from engine.store import facts
 from engine.store import tables as t
+from engine.tools.mcp import grants
 from engine.values import Refusal, Value
 
 _UNREADABLE = (OSError, sqlite3.Error, DatabaseError, BadZipFile, zlib.error, EOFError, KeyError)
@@ -33,6 +34,7 @@ class Revocations(Value):
     erased: tuple[str, ...] = ()  # their data is back, but not their admission
     tokens: int = 0
     keys: int = 0
+    sign_ins: int = 0  # to MCP servers
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class _Later:
     people: dict[str, Any]
     credential_ids: set[str]
     sealed_keys: set[bytes]
+    grant_ids: set[str]
     admin_code: str | None
     erasures: int  # how many there have been in all
 
@@ -105,6 +108,7 @@ def _read(restored: Connection, database: Path) -> _Later | None:
             {row.person: row for row in other.execute(select(*t.people.c["person", "role", "created_at"]))},
             set(other.scalars(select(t.credentials.c.id))),
             set(other.scalars(select(t.personal_keys.c.sealed))),
+            set(other.scalars(select(t.grants.c.id)) if inspect(other).has_table(t.grants.name) else ()),
             facts.get(other, people.ADMIN_CODE_FACT),
             _erasures(other),
         )
@@ -157,9 +161,19 @@ def _apply(restored: Connection, by: Requester, laters: list[_Later]) -> Revocat
                 audit.record(restored, by, "revoked an API token", row.label, f"of {row.person}")
     kept_keys = set.intersection(*(later.sealed_keys for later in laters))
     keys = restored.execute(delete(t.personal_keys).where(t.personal_keys.c.sealed.not_in(kept_keys))).rowcount
+    ended = [one for one in grants.everyones(restored) if any(one.id not in later.grant_ids for later in laters)]
+    for grant in ended:
+        grants.end(restored, grant.owner, grant.server)
     if any(later.admin_code != facts.get(restored, people.ADMIN_CODE_FACT) for later in laters):
         facts.put(restored, people.ADMIN_CODE_FACT, None)
-    return Revocations(removed=tuple(removed), demoted=tuple(demoted), erased=tuple(erased), tokens=tokens, keys=keys)
+    return Revocations(
+        removed=tuple(removed),
+        demoted=tuple(demoted),
+        erased=tuple(erased),
+        tokens=tokens,
+        keys=keys,
+        sign_ins=len(ended),
+    )
 
 
 def _set_role(restored: Connection, by: Requester, person: str, role: str | None, outcome: str) -> None:

@@ -5,6 +5,7 @@ from functools import partial
 
 from bot.cards.text import lines, paragraphs, quoted
 from bot.chat.commands import (
+    accounts,
     budgets,
     console,
     conversation,
@@ -85,6 +86,7 @@ COMMANDS = {
     "skills": Entry(skills.skills, "The skills, and how they do", "[NAME]"),
     "usage": Entry(spending.usage, "What was spent", "[today|week|month|last month]"),
     "budget": Entry(budgets.budget, "How your budgets stand, or raise one", "[NAME]"),
+    "accounts": Entry(accounts.accounts, "Your accounts at other services", "[connect|disconnect NAME]"),
     "console": Entry(console.link, "A private link to the web console"),
     "users": Entry(people.users, "Admit or remove people, or set their daily cap", admin=True),
     "help": Entry(_help, "This list"),

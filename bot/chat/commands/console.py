@@ -21,6 +21,12 @@ async def link(request: Request) -> Effect:
         if settings.public_url
         else "It works only on the machine that Purser runs on, because the config has no `public_url` under `[web]`.",
     )
+    return await send_in_private(request, text)
+
+
+async def send_in_private(request: Request, text: str) -> Effect:
+    """Sends a message that holds a sign-in link."""
+    requester = request.requester
     address = request.address if requester.private else people.private_chat(requester.person)
     try:
         # Not through the outbox, which would keep the link in the database.

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from bot.actions import connected_accounts
 from bot.cli.setup import hook_checks, rehearsal, rule_checks, trials
 from bot.cli.setup.findings import Finding, Level, outcome
 from bot.cli.setup.model_checks import ModelChecks
@@ -55,7 +56,7 @@ async def everything(config: Config, services: Services, thorough: bool = False)
         yield finding
     offered: dict[str, list[str]] = {}
     for name in services.settings.mcp:
-        yield await _mcp_server(services, name, offered)
+        yield await _mcp_server(config, services, name, offered)
     for finding in rule_checks.everything(services, fitting, offered):
         yield finding
 
@@ -157,12 +158,20 @@ async def _tools(services: Services, budget: JobBudget, attached: set[str], thor
         yield await outcome("browser", _start_browser(services))
 
 
-async def _mcp_server(services: Services, name: str, offered: dict[str, list[str]]) -> Finding:
+async def _mcp_server(config: Config, services: Services, name: str, offered: dict[str, list[str]]) -> Finding:
     """Checks one MCP server, and adds its tools to `offered` if it answers."""
-    servers = services.toolbox.mcp
-    finding = await outcome(f"mcp {name}", servers.check(name))
+    servers, states = services.toolbox.mcp, []
+
+    async def check() -> str:
+        health = await connected_accounts.health(config, services, name)
+        states.append(health.state)
+        return health.text
+
+    finding = await outcome(f"mcp {name}", check())
+    if "needs_sign_in" in states:
+        return Finding("warn", finding.subject, finding.text)
     if finding.level == "ok":
-        with suppress(ToolError):  # it has gone down since
+        with suppress(ToolError):  # it has gone down since, or lists its tools only after a sign-in
             offered[name] = [tool.name for tool in await servers.tools(name)]
             if await servers.unmatched(name):
                 advice = f"Under [mcp.{name}], use the server's own names for its tools, without {name}__ before them."

@@ -17,6 +17,7 @@ from bot.web.console.pages import (
     audit,
     blueprints,
     budgets,
+    connected_accounts,
     health,
     library,
     memory,
@@ -50,6 +51,7 @@ ROUTES = tuple(
         memory,
         people,
         account,
+        connected_accounts,
         health,
         audit,
     )

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from engine.tools.base import ToolError
-from engine.tools.mcp.errors import CallFailed, NotDelivered
+from engine.tools.mcp.errors import CallFailed, NotDelivered, SignInNeeded
 from engine.tools.mcp.settings import McpServerSettings
 from purser_common.logs import get_logger
 
 if TYPE_CHECKING:
+    import httpx2
     from mcp.types import CallToolResult
 
     from engine.tools.mcp.session import Session
@@ -22,15 +23,18 @@ FIRST_PAUSE, LONGEST_PAUSE = 2.0, 300.0
 
 
 class Server:
-    def __init__(self, name: str, settings: McpServerSettings, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, name: str, settings: McpServerSettings, clock: Callable[[], float], auth: "httpx2.Auth | None" = None
+    ) -> None:
         self.name = name
         self.settings = settings
-        self._clock = clock
+        self._clock, self._auth = clock, auth
         self._turn = asyncio.Lock()
         self._session: Session | None = None
         self._owners: set[asyncio.Task[None]] = set()
         self._closed = False
         self._failure = ""
+        self._refusal: SignInNeeded | None = None  # the last failure, if it was for want of a sign-in
         self._pause = FIRST_PAUSE
         self._retry_at = -math.inf
 
@@ -45,6 +49,8 @@ class Server:
                 session = await self._start()
                 if not await session.connected():
                     self._retire(session)
+            if not self._session and self._refusal:
+                raise SignInNeeded(f"The MCP server {self.name} needs signing in.", self._refusal.scopes)
             if not self._session:
                 wait = math.ceil(max(self._retry_at - self._clock(), 0))
                 raise ToolError(f"The MCP server {self.name} is down ({self._failure}). Next try in {wait} s.")
@@ -73,7 +79,7 @@ class Server:
 
         if self._closed:
             raise ToolError(f"The connection to the MCP server {self.name} is closed.")
-        self._session = session = Session(self.settings)
+        self._session = session = Session(self.settings, self._auth)
         self._owners.add(session.owner)
         session.owner.add_done_callback(self._owners.discard)
         return session
@@ -82,7 +88,9 @@ class Server:
         """Drops a dead connection. One that had worked is replaced at once, and a failure to connect starts a pause."""
         self._session = None
         self._failure = session.failure or "the connection closed"
+        self._refusal = session.refusal
         if session.failure and not self._closed:
-            log.warning("mcp_server_down", server=self.name, reason=session.failure, pause_seconds=self._pause)
+            if not session.refusal:
+                log.warning("mcp_server_down", server=self.name, reason=session.failure, pause_seconds=self._pause)
             self._retry_at = self._clock() + self._pause
             self._pause = min(self._pause * 2, LONGEST_PAUSE)

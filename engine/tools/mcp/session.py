@@ -1,40 +1,55 @@
-"""One connection to one server. Only this module imports the `mcp` library."""
+"""One connection to one server."""
 
 import asyncio
 import math
 import os
 import re
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TextIO
 
 import anyio
 import httpx2
 from mcp import Client, StdioServerParameters, types
+from mcp.client.oauth import AuthorizationRequiredError, Challenge
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
-from engine.tools.mcp.errors import CallFailed, NotDelivered
+from engine.tools.mcp import transports
+from engine.tools.mcp.errors import CallFailed, NotDelivered, SignInNeeded
 from engine.tools.mcp.settings import McpServerSettings
-from purser_common.outbound.certificates import https_context
 from purser_common.outbound.errors import ProxyOrTlsError, causes, tls_failure
-from purser_common.outbound.proxies import Proxy, proxy_for
+from purser_common.outbound.proxies import Proxy
 
 MAX_PAGES = 100
 MAX_EVENT_BYTES = 32 * 1024 * 1024  # the library's own limit is too small for a screenshot
+IDLE_SECONDS = 600
+
+
+class _Anonymous(httpx2.Auth):
+    """Sends no token, and tells a server that wants a sign-in from one that refuses the config's key."""
+
+    def __init__(self, *, expects_one: bool) -> None:
+        self._expects_one = expects_one
+
+    async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        challenge = Challenge.from_response((yield request), str(request.url))
+        if challenge and request.method == "POST" and (self._expects_one or challenge.resource_metadata_url):
+            raise AuthorizationRequiredError
 
 
 class Session:
     """A connection, held by a task of its own, because one task must both enter and leave the library's client."""
 
-    def __init__(self, settings: McpServerSettings) -> None:
+    def __init__(self, settings: McpServerSettings, auth: httpx2.Auth | None = None) -> None:
         self.tools: list[types.Tool] = []
         self.title = ""
         self.failure = ""  # why it never connected
+        self.refusal: SignInNeeded | None = None  # the same, if it was for want of a sign-in
         self.doubtful = False  # something suggests that the server has changed, or is stuck
-        self._settings = settings
+        self._settings, self._auth = settings, auth
         self._client: Client | None = None
         self._http_status = 0
         self._host = ""
@@ -66,10 +81,13 @@ class Session:
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
         if not self._client:
             raise NotDelivered("the connection closed")
+        self._keep_open()
         try:
             async with asyncio.timeout(self._settings.deadline):
                 return await self._client.call_tool(tool, arguments)
         except Exception as error:  # a misbehaving server fails this call, and nothing else
+            if refusal := _sign_in_needed(error):
+                raise refusal from None
             self.doubtful = True
             if isinstance(error, SessionNotFoundError):
                 raise NotDelivered("it forgot the session") from None
@@ -86,13 +104,13 @@ class Session:
                     self.tools = await _list_tools(client)
                     if about := client.server_info:
                         self.title = f"{about.name} {about.version}".strip()
-                    self._scope.deadline = math.inf
+                    self._keep_open()
                     self._client = client
                     self._settled.set()
                     await anyio.sleep_forever()
             reason = f"no answer in {self._settings.connect_deadline:g} s"
         except Exception as error:
-            reason = self._explain(error)
+            reason, self.refusal = self._explain(error), _sign_in_needed(error)
         finally:
             was_connected, self._client = self._client is not None, None
             self._settled.set()
@@ -107,8 +125,10 @@ class Session:
         # The check of results runs the server's own regular expressions, and would do so on our event loop.
         options: dict[str, Any] = {"cache": None, "validate_tool_results": False, "message_handler": self._notice}
         if settings.url:
+            anonymous = _Anonymous(expects_one=settings.needs_sign_in)
             async with httpx2.AsyncClient(
                 headers={name: value.get_secret_value() for name, value in settings.headers.items()},
+                auth=self._auth or (anonymous if settings.may_sign_in else None),
                 timeout=httpx2.Timeout(settings.connect_deadline, read=None),  # each request has a deadline
                 event_hooks={"response": [self._note_status]},
                 transport=await self._http_transport(httpx2.URL(settings.url.get_secret_value())),
@@ -133,16 +153,12 @@ class Session:
                     yield client
 
     async def _http_transport(self, url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
-        """A transport with the right proxy. By itself, httpx would send even a server on loopback through the proxy."""
-        tls = url.scheme == "https"
-        self._host = url.host
-        self._proxy = proxy = proxy_for(url.host, url.port or (443 if tls else 80), tls=tls)
-        context = await asyncio.to_thread(https_context)
-        if proxy is None:
-            return httpx2.AsyncHTTPTransport(verify=context)
-        login = (proxy.username, proxy.password) if proxy.username or proxy.password else None
-        through = httpx2.Proxy(proxy.address, auth=login, ssl_context=context if proxy.scheme == "https" else None)
-        return httpx2.AsyncHTTPTransport(verify=context, proxy=through)
+        self._host, self._proxy = url.host, transports.proxy_to(url)
+        return await transports.through(self._proxy)
+
+    def _keep_open(self) -> None:
+        """Moves the time at which a signed-in connection closes by itself. There is one for each person."""
+        self._scope.deadline = anyio.current_time() + self._settings.deadline + IDLE_SECONDS if self._auth else math.inf
 
     @contextmanager
     def _keeping_stderr(self) -> Iterator[TextIO]:
@@ -197,6 +213,16 @@ class Session:
                 about_login = re.search(r"^407|password|authentication", str(cause), re.IGNORECASE)
                 return self._proxy.refused_login() if about_login else self._proxy.gave_no_connection(self._host)
         return None
+
+
+def _sign_in_needed(error: BaseException) -> SignInNeeded | None:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if not isinstance(error, AuthorizationRequiredError):
+        return None
+    if error.reason == "insufficient_scope":
+        return SignInNeeded(scopes=error.challenge.scopes if error.challenge else ())
+    return SignInNeeded()
 
 
 async def _list_tools(client: Client) -> list[types.Tool]:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from engine.values import Settings
+from engine.values import LOOSE, Settings
 
 SHORTEST_SECRET = 8  # masking "1" or "true" would garble every result
 
@@ -26,6 +26,26 @@ Patterns = Annotated[tuple[str, ...], BeforeValidator(_as_list)]  # over the ser
 Secrets = dict[str, Annotated[SecretStr, BeforeValidator(_as_text)]]
 
 
+def _is_https_or_loopback(url: str) -> bool:
+    """OAuth sends tokens only to such an address."""
+    return bool(re.match(r"https://[^\s/]|http://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?([/?]|$)", url))
+
+
+class OAuthClientSettings(Settings):
+    """A client that an admin has registered with the service, for one that lets no program register itself."""
+
+    issuer: str  # the secret is sent to this authorization server alone
+    id: Annotated[str, BeforeValidator(_as_text)] = Field(min_length=1)
+    secret: SecretStr | None = None
+
+    @field_validator("issuer")
+    @classmethod
+    def _is_safe(cls, issuer: str) -> str:
+        if not _is_https_or_loopback(issuer) or re.search(r"[\s?#@]", issuer):
+            raise ValueError("must be the authorization server's address, such as https://login.example.com")
+        return issuer
+
+
 class McpServerSettings(Settings):
     command: str | None = None
     args: tuple[str, ...] = Field((), repr=False)
@@ -34,6 +54,10 @@ class McpServerSettings(Settings):
 
     url: SecretStr | None = None  # some services put the key in it
     headers: Secrets = Field(default_factory=dict)
+    # Left out, each person signs in if the server asks for that.
+    sign_in: Annotated[Literal["personal", "shared"], LOOSE] | None = None
+    scopes: tuple[Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")], ...] | None = None  # else what the server suggests
+    client: OAuthClientSettings | None = None
 
     tools: Patterns = ("*",)
     exclude: Patterns = ()
@@ -66,6 +90,25 @@ class McpServerSettings(Settings):
         if self.command and self.headers:
             raise ValueError("`headers` goes with `url`, not with `command`")
         return self
+
+    @model_validator(mode="after")
+    def _can_sign_in(self) -> Self:
+        if (self.needs_sign_in or self.scopes is not None) and not self.may_sign_in:
+            raise ValueError("signing in needs a `url` that starts with https://, and no Authorization in `headers`")
+        return self
+
+    @property
+    def needs_sign_in(self) -> bool:
+        """Whether the config says so. A server that `may_sign_in` can also ask for one by itself."""
+        return bool(self.sign_in or self.client)
+
+    @property
+    def may_sign_in(self) -> bool:
+        url = self.url.get_secret_value() if self.url else ""
+        has_credentials = re.match(r"\w+://[^/]*@", url) or any(
+            name.lower() == "authorization" for name in self.headers
+        )
+        return _is_https_or_loopback(url) and not has_credentials
 
     def offers(self, tool: str) -> bool:
         return matches(tool, self.tools) and not matches(tool, self.exclude)

@@ -6,6 +6,7 @@ import hashlib
 import json
 import mimetypes
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from pydantic import RootModel
 
 from engine.files import paths
 from engine.tools.base import Result, Tool, ToolContext, ToolError
+from engine.tools.mcp.grants import ListedTool
 from engine.tools.mcp.schemas import plain_object
 from engine.tools.mcp.server import Server
 from engine.tools.mcp.settings import matches
@@ -33,7 +35,7 @@ class McpArguments(RootModel[dict[str, Any]]):
 class McpTool(Tool[McpArguments]):
     arguments = McpArguments
 
-    def __init__(self, server: Server, listed: "types.Tool") -> None:
+    def __init__(self, server: Server, listed: "types.Tool | ListedTool") -> None:
         settings = server.settings
         self._server = server
         self._listed = listed
@@ -54,12 +56,23 @@ class McpTool(Tool[McpArguments]):
             json.dumps(arguments.root, ensure_ascii=False).encode()
         except UnicodeEncodeError:  # it would break the connection, which other calls share
             raise ToolError("The arguments hold a character that is not Unicode.") from None
-        answer = await self._server.call(self._listed.name, arguments.root)
+        answer = await self._call(arguments.root)
         text, images = await asyncio.to_thread(_unpack, answer, context.workspace)
         text = self._server.settings.masked(text)
         if answer.is_error:
             raise ToolError(text or "The tool failed without saying why.")
         return Result(text or "[No output.]", images=images)
+
+    async def _call(self, arguments: dict[str, Any]) -> "types.CallToolResult":
+        return await self._server.call(self._listed.name, arguments)
+
+
+def in_order(tools: Iterable[McpTool]) -> list[Tool[Any]]:
+    """Sorts by name, because a server may list them in another order each time, and a changed prompt misses the cache.
+
+    Of two with one name, the later is kept.
+    """
+    return sorted({tool.name: tool for tool in tools}.values(), key=lambda tool: tool.name)
 
 
 def tool_name(server: str, tool: str) -> str:

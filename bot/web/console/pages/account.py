@@ -1,15 +1,20 @@
-"""A person's own provider keys and API tokens."""
+"""A person's connected accounts, own provider keys and API tokens."""
 
 from aiohttp import web
 
-from bot.actions import credentials
+from bot.actions import connected_accounts, credentials
 from bot.config.addresses import origin
 from bot.web.console.visit import Route, Visit
 
 
 async def show(visit: Visit, new_token: str = "") -> web.Response:
+    offers = await connected_accounts.offers(visit.services, visit.viewer)
+    shown = [offer.grant.id for offer in offers if offer.grant]
+    others = [grant for grant in await visit.ask(connected_accounts.listed) if grant.id not in shown]
     return await visit.page(
         "account.html",
+        offers=offers,
+        other_grants=[grant for grant in others if visit.viewer.admin or grant.owner == visit.viewer.person],
         models=[model for model in visit.services.catalog.models.values() if model.price],
         keyed={model for person, model in await visit.ask(credentials.key_holders) if person == visit.viewer.person},
         tokens=await visit.ask(credentials.tokens),

@@ -7,17 +7,20 @@ from functools import partial
 
 from aiohttp import web
 
+from bot.actions import connected_accounts
+from bot.actions.connected_accounts import Health
 from bot.records import deliveries
 from bot.web.console.visit import Route, Visit
 from channels.errors import ChannelError
 from engine.model import health as model_health
 from engine.tools.base import ToolError
+from engine.values import Refusal
 
 CHECK_SECONDS = 20
 FAILURES_SHOWN_SECONDS = 7 * 86_400
 
 
-async def health(visit: Visit, checked: dict[str, tuple[bool, str]] | None = None) -> web.Response:
+async def health(visit: Visit, checked: dict[str, tuple[bool | str, str]] | None = None) -> web.Response:
     services = visit.services
     models = services.catalog.models.values()
     return await visit.page(
@@ -35,16 +38,21 @@ async def health(visit: Visit, checked: dict[str, tuple[bool, str]] | None = Non
 
 async def check(visit: Visit) -> web.Response:
     """Asks each channel and MCP server. It calls no model, so it is free."""
-    checks: dict[str, Awaitable[str]] = {name: channel.check() for name, channel in visit.gateway.channels.items()}
-    checks |= {f"mcp:{name}": visit.services.toolbox.mcp.check(name) for name in visit.services.settings.mcp}
+    config, services = visit.gateway.config, visit.services
+    checks: dict[str, Awaitable[str | Health]] = {name: one.check() for name, one in visit.gateway.channels.items()}
+    checks |= {f"mcp:{name}": connected_accounts.health(config, services, name) for name in config.mcp}
     return await health(visit, dict(zip(checks, await asyncio.gather(*map(_outcome, checks.values())), strict=True)))
 
 
-async def _outcome(checking: Awaitable[str]) -> tuple[bool, str]:
+async def _outcome(checking: Awaitable[str | Health]) -> tuple[bool | str, str]:
+    """Whether the test passed, or for an MCP server that answers its state, and what there is to say."""
     try:
-        return True, await asyncio.wait_for(checking, CHECK_SECONDS)
+        found = await asyncio.wait_for(checking, CHECK_SECONDS)
+        return (found.state, found.text) if isinstance(found, Health) else (True, found)
     except (ChannelError, ToolError) as error:
         return False, str(error)
+    except Refusal as refusal:
+        return "cannot_sign_in", str(refusal)
     except TimeoutError:
         return False, f"No answer in {CHECK_SECONDS} s."
 

@@ -31,7 +31,8 @@ async def show_link(visit: Visit) -> web.Response:
     guest = await visit.identify("link", visit["code"])
     if guest is None and visit.holder:
         return _go_to_destination(visit)
-    return await visit.page("sign_in.html", status=200 if guest else 401, guest=guest, stale=True, code=visit["code"])
+    link = {"code": visit["code"], "then": visit["then"]}
+    return await visit.page("sign_in.html", status=200 if guest else 401, guest=guest, stale=True, link=link)
 
 
 async def sign_in(visit: Visit) -> web.Response:
@@ -60,7 +61,7 @@ async def home(visit: Visit) -> web.Response:
 
 def _go_to_destination(visit: Visit) -> web.Response:
     # The cookie is checked again, since any other service on this host name can set it.
-    wanted = visit.request.cookies.get(DESTINATION_COOKIE, "")
+    wanted = visit["then"] or visit.request.cookies.get(DESTINATION_COOKIE, "")
     response = visit.go(wanted if _is_console_path(wanted) else "/runs")
     if DESTINATION_COOKIE in visit.request.cookies:
         response.del_cookie(DESTINATION_COOKIE, path=PREFIX)

@@ -9,6 +9,7 @@ from bot.records import outbox
 from engine.budget.usage import spending
 from engine.store.opening import open_store
 from tests.fakes import mcp_server
+from tests.fakes.oauth_server import running_tracker
 from tests.fakes.provider import API_KEY, Answer, Failure
 from tests.fakes.slack import until
 from tests.fakes.web import running_site
@@ -232,3 +233,13 @@ async def test_rules_that_match_no_tool_are_pointed_out(doctor):
     for name in ("default", "quick"):  # the second follows the first
         assert done.line(f"warn blueprint {name}", "permissions: note__* matches no tool")
     assert done.text.count("matches no tool") == 2
+
+
+@pytest.mark.parametrize(
+    ("registers", "status", "words"),
+    [(True, 0, "It needs signing in."), (False, 1, "with the redirect URI http://127.0.0.1:")],
+)
+async def test_a_server_that_wants_a_sign_in_is_not_down(doctor, registers, status, words):
+    async with running_tracker(registers=registers) as tracker:
+        done = await doctor(mcp={"tracker": {"url": tracker.url}})
+    assert (done.status, words in done.text, "is down" in done.text) == (status, True, False), done.text

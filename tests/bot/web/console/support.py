@@ -7,6 +7,7 @@ import time
 from contextlib import asynccontextmanager
 from functools import partial
 from types import SimpleNamespace
+from urllib.parse import parse_qsl, urlsplit
 
 import aiohttp
 
@@ -24,6 +25,7 @@ from engine.money import micro
 from engine.requester import Requester
 from engine.run import listing, starting
 from engine.schema.limit import Limit
+from engine.tools.mcp import grants
 from engine.values import new_id
 from tests.fakes.provider import call, node, plan, verdict
 
@@ -71,7 +73,7 @@ class Client:
         return await self.send(method, f"/api/v1{path}", json=body, **more)
 
     async def follow(self, link):
-        entered = await self.post("/enter", code=link.partition("code=")[2])
+        entered = await self.post("/enter", parse_qsl(urlsplit(link).query))
         if entered.status == 303:
             self.csrf = re.search(r'name="csrf" value="(\w+)"', (await self.get("/account")).text)[1]
         return entered
@@ -120,6 +122,12 @@ async def lose_calls(purser, *usd, billed=0, run_id=None, model="openai/fake"):
     await purser.write(enter)
 
 
+def services_to_sign_in_to(purser):
+    """MCP servers for the config. Nothing answers as one at their address."""
+    url = f"{purser.url}/no-mcp-server"
+    return {"tracker": {"url": url, "sign_in": "personal"}, "wiki": {"url": url, "sign_in": "shared"}}
+
+
 async def furnish(purser, ada):
     """All of it is Ada's. Returns what a route's parameters may be."""
     provider, gateway = purser.provider, purser.gateway.context
@@ -146,6 +154,9 @@ async def furnish(purser, ada):
     await purser.write(lambda connection: curated.write(connection, ADA, "user", "- Ada's private liking for tea"))
     await purser.write(lambda connection: credentials.new_token(connection, ADA, "Ada's private token", time.time()))
     token = (await purser.read(lambda connection: credentials.tokens(connection, ADA)))[-1]
+    for server in ("tracker", "Ada's private service"):
+        grant = grants.Grant(owner=ADA, server=server, id=new_id(), created_at=time.time(), lapsed=True)
+        await purser.write(partial(grants.put, grant=grant, by=requester(ADA)))
     await skills.submit(gateway, requester(OLGA), demo_console.SKILL.encode())
     notes = Wanted.file("Ada's private notes.md", partial(asyncio.sleep, 0, b"# Tea\n\nAda's private recipe"))
     _, [added] = await library.add(gateway, requester(ADA), "me", [notes], [])
@@ -168,5 +179,6 @@ def pages(made):
         *("/blueprints/research/revisions", "/spending", "/spending/write-off", "/schedules", "/skills"),
         *("/budgets", "/budgets/new", "/budgets/harbour/edit", "/spending?period=month&budget=harbour"),
         *("/library", f"/library?owner={ADA}&q=private", f"/library/{made.document}"),
+        *("/account/connect?server=tracker", "/account/connect?server=wiki", "/account/connect/tracker/0"),
         *("/skills/compare-costs/1", "/memory", "/people", "/health", "/audit", "/account", "/nowhere"),
     ]

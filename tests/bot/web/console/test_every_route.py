@@ -6,12 +6,13 @@ import pytest
 
 from bot.web.api import app as api
 from bot.web.console import app as console
-from tests.bot.web.console.support import ADA, BEN, OLGA, furnish
+from tests.bot.web.console.support import ADA, BEN, OLGA, furnish, services_to_sign_in_to
 from tests.fakes.provider import API_KEY
 
 pytestmark = pytest.mark.on_both_databases
 
 OPEN = {"GET /enter", "POST /enter"}
+CALLBACK = "GET /account/connect/{server}/{issuer}"  # it refuses everyone who has begun no sign-in
 # What Ben gets where the route is about something of Ada's, or an admin's. Anywhere else he is let through.
 FORBIDDEN = {
     *("POST /blueprints", "POST /blueprints/{name}", "PUT /blueprints/{name}", "PATCH /blueprints/{name}"),
@@ -19,6 +20,7 @@ FORBIDDEN = {
     *("POST /skills", "POST /learn", "POST /skills/check"),
     *(f"POST /skills/{{skill}}/{{number}}{verb}" for verb in ("", "/check", "/edit", "/decision")),
     *("GET /people", "POST /people", "GET /health", "POST /health", "GET /audit"),
+    "POST /account/disconnect",
     *("GET /spending/write-off", "POST /spending/write-off", "POST /usage/write-offs"),
     *("GET /budgets/new", "POST /budgets", "GET /budgets/{budget}/edit"),
     *(f"POST /budgets/{{budget}}/{verb}" for verb in ("edit", "remove")),
@@ -51,13 +53,15 @@ def filled(route, made):
         "name": "data",
         "skill": "compare-costs",
         "number": 1,
+        "server": "tracker",
+        "issuer": "0",
     }
     return route.path.replace("{name:.+}", "report.html").format(**names)
 
 
 async def on_console(who, route, made):
-    path = filled(route, made)
-    return await (who.get(path, owner=ADA) if route.method == "GET" else who.post(path, owner=ADA, revision="1"))
+    path, about = filled(route, made), {"owner": ADA, "server": "tracker"}
+    return await (who.get(path, **about) if route.method == "GET" else who.post(path, **about, revision="1"))
 
 
 async def on_api(who, route, made):
@@ -72,7 +76,7 @@ async def on_api(who, route, made):
     ("routes", "ask"), [(console.ROUTES, on_console), (api.OPERATIONS, on_api)], ids=["console", "api"]
 )
 async def test_each_route_checks_who_is_asking(purser, ada, visitor, routes, ask):
-    await purser.start()
+    await purser.start(mcp=services_to_sign_in_to(purser))
     made = await furnish(purser, ada)
     stranger, ben, olga = await visitor(), await visitor(BEN), await visitor(OLGA)
 
@@ -88,7 +92,9 @@ async def test_each_route_checks_who_is_asking(purser, ada, visitor, routes, ask
             assert to_ben == 404, name
         elif name not in OPEN:
             assert to_ben in (200, 303, 400), name
-        if route.method == "GET":
+        if name == CALLBACK:
+            assert to_olga == 400
+        elif route.method == "GET":
             assert to_olga in (200, 303), name
         elif name not in OPEN:  # an empty form may be refused, but never its sender
             assert to_olga in (200, 303, 400, 409), name

@@ -9,7 +9,17 @@ from playwright.async_api import async_playwright, expect
 
 from bot.cli import demo_console
 from engine.blueprints import library
-from tests.bot.web.console.support import ADA, OLGA, furnish, link_for, lose_calls, pages, reaches, start_run
+from tests.bot.web.console.support import (
+    ADA,
+    OLGA,
+    furnish,
+    link_for,
+    lose_calls,
+    pages,
+    reaches,
+    services_to_sign_in_to,
+    start_run,
+)
 from tests.fakes.provider import Answer, verdict
 from tests.fakes.tool_calls import lacking
 
@@ -184,7 +194,7 @@ async def test_from_a_new_budget_to_a_raise_that_frees_a_run(purser, page):
 async def test_every_page_passes_axe_and_fits_a_phone(purser, ada, page):
     if not AXE.exists():
         lacking("This test needs axe-core, which scripts/test installs.")
-    await purser.start()
+    await purser.start(mcp=services_to_sign_in_to(purser))
     made, problems = await furnish(purser, ada), []
     await page.add_init_script(path=AXE)
 
