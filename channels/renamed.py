@@ -3,4 +3,5 @@
 RENAMED: dict[str, str] = {
     "channels.slack.cache": "channels.cache",
     "channels.slack.commands": "bot.compat.channels",
+    "channels.telegram.api:MB": "channels.transfers:MB",
 }
