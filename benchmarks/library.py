@@ -51,6 +51,7 @@ async def measure(
             busy = await _replies_during(large, _add(large, wanted))
             seconds = time.perf_counter() - began
             figures = await compare_searches({few: small, many: large}, searches)
+            figures.append(Figure("Known documents that are missed", await missed(large, many), "%", at_most=5))
             size = sum(file.stat().st_size for file in folders[1].glob("purser.db*"))
             versions = [_file("large.md", _text(random.Random(seed), largest // 600)[:largest]) for seed in (1, 2)]
             for version in versions:
@@ -85,6 +86,16 @@ async def compare_searches(rigs: dict[int, Rig], searches: int) -> list[Figure]:
     return figures
 
 
+async def missed(rig: Rig, stored: int, tries: int = 200) -> float:
+    """How often, in percent, a search for five words in a row from a document doesn't give that document."""
+    chance, misses = random.Random(0), 0
+    for number in chance.choices(range(stored), k=tries):
+        words, start = _text(random.Random(number), 3).split(), chance.randrange(3, 110)
+        hits = await rig.gateway.context.ask(documents.search, ADMIN, EVERYONE, " ".join(words[start : start + 5]))
+        misses += f"{number}.md" not in [hit.name for hit in hits]
+    return misses * 100 / tries
+
+
 def _text(chance: random.Random, sections: int) -> str:
     drawn = (chance.choices(WORDS, cum_weights=ODDS, k=122) for _ in range(sections))
     return "\n\n".join(f"# {' '.join(words[:2])}\n\n{' '.join(words[2:])}." for words in drawn)
@@ -95,8 +106,7 @@ def _file(name: str, text: str) -> adding.Wanted:
 
 
 def _documents(count: int) -> list[adding.Wanted]:
-    chance = random.Random(0)
-    return [_file(f"{number}.md", _text(chance, 3)) for number in range(count)]
+    return [_file(f"{number}.md", _text(random.Random(number), 3)) for number in range(count)]
 
 
 async def _add(rig: Rig, wanted: Iterable[adding.Wanted]) -> None:

@@ -127,9 +127,10 @@ def _anchor_paths(data: dict[str, Any], config_file: Path) -> None:
         anchor(data.get("cluster"), "cluster", key)
     anchor(data.get("sandbox"), "sandbox", "mounts")
     anchor(data.get("internet"), "internet", "browser_path", program=True)
-    for name, model in data["models"].items() if isinstance(data.get("models"), dict) else ():
-        if isinstance(model, dict) and not str(model.get("credentials")).lstrip().startswith("{"):
-            anchor(model, f"models.{name}", "credentials")
+    for section in ("models", "library"):  # the library's only table is a model too
+        for name, model in data[section].items() if isinstance(data.get(section), dict) else ():
+            if isinstance(model, dict) and not str(model.get("credentials")).lstrip().startswith("{"):
+                anchor(model, f"{section}.{name}", "credentials")
     for name, server in data["mcp"].items() if isinstance(data.get("mcp"), dict) else ():
         anchor(server, f"mcp.{name}", "cwd")
         anchor(server, f"mcp.{name}", "command", program=True)

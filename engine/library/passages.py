@@ -29,6 +29,11 @@ def cut(text: str, *, is_table: bool = False, numbers_lines: bool = False) -> It
     yield from cutter.finish()
 
 
+def without_headings(text: str) -> str:
+    """A passage without the headings that it begins with, for showing it under its place."""
+    return re.sub(rf"\A(?:{_HEADING.pattern}\s*)+", "", text)
+
+
 class _Cutter:
     def __init__(self, is_table: bool, numbers_lines: bool) -> None:
         self._is_table, self._numbers_lines = is_table, numbers_lines

@@ -92,6 +92,12 @@ def named(connection: Connection, owner: str, name: str) -> Document | None:
     return next(iter(_where(connection, documents.c.owner == owner, documents.c.key == name.casefold())), None)
 
 
+def by_names(connection: Connection, owner: str, names: Sequence[str]) -> dict[str, Document]:
+    keys = {name.casefold(): name for name in names}
+    found = _where(connection, documents.c.owner == owner, documents.c.key.in_(keys))
+    return {keys[document.name.casefold()]: document for document in found}
+
+
 def listed(
     connection: Connection, owner: str, *, containing: str = "", after: str = "", limit: int | None = None
 ) -> list[Document]:

@@ -58,11 +58,11 @@ def embedding_model(settings: ModelSettings) -> Model:
     """Prices a model that bills only its input. Raises ValueError, with a text for the config's author."""
     entry = listed(known_as(settings)) or {}
     if entry and entry.get("mode") != "embedding":
-        raise ValueError(f"{settings.model} makes no embeddings")
+        raise ValueError("names a model that makes no embeddings")
     if settings.fallback:
         raise ValueError("can't have a fallback, since two models' embeddings can't be compared")
     if settings.input_usd_per_mtok is not None:
         rate = Decimal(str(settings.input_usd_per_mtok))
     elif not (rate := Decimal(str(entry.get("input_cost_per_token") or 0)) * DOLLAR):
-        raise ValueError(f"needs input_usd_per_mtok, since the price of {settings.model} is not known; 0 is a price")
+        raise ValueError("needs input_usd_per_mtok, since its model's price is not known; 0 is a price")
     return Model(NAME, settings, entry, Price((Rates(rate, Decimal(0), rate, rate, Decimal(0)),)), None)

@@ -30,7 +30,8 @@ class SnapshotBuilder:
     def build(self, settings: EngineSettings, previous: Snapshot | None = None) -> Snapshot:
         """Raises Refusal for a model that has no price. It opens no connection yet."""
         catalog = Catalog(settings.models)
-        key_files = [model.credentials for model in settings.models.values() if isinstance(model.credentials, Path)]
+        models = filter(None, [*settings.models.values(), settings.library.embeddings])
+        key_files = [model.credentials for model in models if isinstance(model.credentials, Path)]
         toolbox = Toolbox(settings, [*self.hidden, *key_files], previous.toolbox if previous else None)
         if not previous or toolbox.mcp is not previous.toolbox.mcp:
             self.closing.push_async_callback(toolbox.mcp.close)

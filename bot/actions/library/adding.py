@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, Self, TypeVar
@@ -18,7 +18,6 @@ from engine.library.reading import Reading, Upload, document_name, link_name, re
 from engine.library.shelves import Document
 from engine.requester import Requester
 from engine.services import Services
-from engine.store.base import StoreUnavailable
 from engine.values import Refusal, new_id
 
 T = TypeVar("T")
@@ -64,54 +63,42 @@ class Draft:
     document: Document
 
 
+Prepared = Sequence[Draft | Outcome]
+Read = tuple[Upload, Reading | Refusal]
+
+
 async def add(services: Services, by: Requester, owner: str, wanted: Iterable[Wanted]) -> AsyncIterator[Outcome]:
     """Prepares and publishes each. One that is refused doesn't stop the others."""
-    async for one in prepare(services, by, owner, wanted):
-        yield one if isinstance(one, Outcome) else await _write(services, partial(_publish, services, by, one))
+
+    def finish(prepared: Prepared, connection: Connection) -> list[Outcome]:
+        return publish(engine_context(connection, services), by, prepared)
+
+    async for prepared in prepare(services, by, owner, wanted):
+        for outcome in await _write(services, partial(finish, prepared)):
+            yield outcome
 
 
-async def prepare(
-    services: Services, by: Requester, owner: str, wanted: Iterable[Wanted]
-) -> AsyncIterator[Draft | Outcome]:
-    """Yields a draft for each that has something new, and an outcome for any other."""
+async def prepare(services: Services, by: Requester, owner: str, wanted: Iterable[Wanted]) -> AsyncIterator[Prepared]:
+    """Stores a draft of each that has something new. It yields them in groups, each of which suits one transaction."""
     owners.require_editor(by, owner)
-    seen, waiting = set[str](), list[Upload]()
-    for one in wanted:
-        try:
-            if one.name.casefold() in seen:
-                raise Refusal("Another one here has the same name, and would be lost. Rename one of them.")
-            seen.add(one.name.casefold())
-            upload = await one.load()
-        except StoreUnavailable:
-            raise
-        except Refusal as refusal:
-            yield Outcome(one.name, "refused", reason=str(refusal))
-            continue
-        old = await services.store.read(partial(shelves.named, owner=owner, name=upload.name))
-        if old and old.digest == upload.digest:
-            yield Outcome(old.name, "unchanged", old)
-            continue
-        waiting.append(upload)
-        while len(waiting) >= FILES_AT_ONCE or sum(len(file.data) for file in waiting) >= BYTES_AT_ONCE:
-            async for draft in _draft_some(services, by, owner, waiting):
-                yield draft
-    while waiting:
-        async for draft in _draft_some(services, by, owner, waiting):
-            yield draft
+    share = services.toolbox.capacity.share(by.person)
+    async for uploads, refused in _loaded(wanted):
+        names = [upload.name for upload in uploads]
+        held = await services.store.read(partial(shelves.by_names, owner=owner, names=names))
+        same = {one.name: old for one in uploads if (old := held.get(one.name)) and old.digest == one.digest}
+        if refused or same:
+            yield [*refused, *(Outcome(old.name, "unchanged", old) for old in same.values())]
+        uploads = [upload for upload in uploads if upload.name not in same]
+        while uploads:
+            readings = await read_some(uploads, share)
+            for group in _grouped(zip(uploads, readings, strict=False)):
+                yield await _store(services, by, owner, group)
+            del uploads[: len(readings)]
 
 
-def publish(context: EngineContext, by: Requester, draft: Draft) -> Outcome:
-    """Makes a draft searchable, in place of the document's earlier version."""
-    connection, owner = context.connection, draft.document.owner
-    owners.require_editor(by, owner)
-    try:
-        new = shelves.publish(connection, draft.document, context.services.settings.library)
-    except Refusal as refusal:
-        shelves.discard_draft(connection, draft.document.id)
-        return Outcome(draft.document.name, "refused", reason=str(refusal))
-    action = "added a document to the library of" if new.version == 1 else "replaced a document in the library of"
-    audit.record(connection, by, action, owner, new.name)
-    return Outcome(new.name, "added" if new.version == 1 else "replaced", new)
+def publish(context: EngineContext, by: Requester, prepared: Prepared) -> list[Outcome]:
+    """Makes the drafts searchable, each in place of its document's earlier version."""
+    return [_publish(context, by, one.document) if isinstance(one, Draft) else one for one in prepared]
 
 
 async def prune(
@@ -129,20 +116,70 @@ async def prune(
             yield await _write(services, partial(remove, document))
 
 
-def _publish(services: Services, by: Requester, draft: Draft, connection: Connection) -> Outcome:
-    return publish(engine_context(connection, services), by, draft)
+def _publish(context: EngineContext, by: Requester, draft: Document) -> Outcome:
+    owners.require_editor(by, draft.owner)
+    try:
+        new = shelves.publish(context.connection, draft, context.services.settings.library)
+    except Refusal as refusal:
+        shelves.discard_draft(context.connection, draft.id)
+        return Outcome(draft.name, "refused", reason=str(refusal))
+    action = "added a document to the library of" if new.version == 1 else "replaced a document in the library of"
+    audit.record(context.connection, by, action, new.owner, new.name)
+    return Outcome(new.name, "added" if new.version == 1 else "replaced", new)
 
 
-async def _draft_some(
-    services: Services, by: Requester, owner: str, waiting: list[Upload]
-) -> AsyncIterator[Draft | Outcome]:
-    """Reads and stores at least the first upload, and takes those that it has dealt with off the list."""
-    for reading in await read_some(waiting, services.toolbox.capacity.share(by.person)):
-        upload = waiting.pop(0)
-        if isinstance(reading, Refusal):
-            yield Outcome(upload.name, "refused", reason=str(reading))
-        else:
-            yield await _draft(services, _described(upload, reading, owner, by, services.clock()), reading.passages)
+async def _loaded(wanted: Iterable[Wanted]) -> AsyncIterator[tuple[list[Upload], list[Outcome]]]:
+    """Loads as many at a time as may be in memory. With them come the outcomes of those that can't be loaded."""
+    seen, uploads, refused = set[str](), list[Upload](), list[Outcome]()
+    for one in wanted:
+        try:
+            if one.name.casefold() in seen:
+                raise Refusal("Another one here has the same name, and would be lost. Rename one of them.")
+            seen.add(one.name.casefold())
+            uploads.append(await one.load())
+        except Refusal as refusal:
+            refused.append(Outcome(one.name, "refused", reason=str(refusal)))
+        if len(uploads) >= FILES_AT_ONCE or sum(len(upload.data) for upload in uploads) >= BYTES_AT_ONCE:
+            yield uploads, refused
+            uploads, refused = [], []
+    yield uploads, refused
+
+
+def _grouped(files: Iterable[Read]) -> Iterator[list[Read]]:
+    """Puts small documents together, up to a transaction's worth of passages. A large one stays alone."""
+    group, held = list[Read](), 0
+    for upload, reading in files:
+        size = len(reading.passages) if isinstance(reading, Reading) else 0
+        if group and held + size > PASSAGES_AT_ONCE:
+            yield group
+            group, held = [], 0
+        group.append((upload, reading))
+        held += size
+    yield group
+
+
+async def _store(services: Services, by: Requester, owner: str, group: Sequence[Read]) -> Prepared:
+    now, failed = services.clock(), {upload.name: why for upload, why in group if isinstance(why, Refusal)}
+    drafts = [(_described(upload, one, owner, by, now), one) for upload, one in group if isinstance(one, Reading)]
+
+    def store(first: int, connection: Connection) -> dict[str, Refusal]:
+        refusals = {}
+        for draft, reading in drafts:
+            try:
+                if not first:
+                    shelves.require_room(connection, draft, services.settings.library)
+                    shelves.begin_draft(connection, draft)
+                shelves.extend_draft(connection, draft, first, reading.passages[first : first + PASSAGES_AT_ONCE])
+            except Refusal as refusal:
+                refusals[draft.name] = refusal
+        return refusals
+
+    for first in range(0, max((draft.passages for draft, _ in drafts), default=0), PASSAGES_AT_ONCE):
+        if refusals := await _write(services, partial(store, first)):
+            failed |= refusals
+            break  # only a document that is alone in its group takes several rounds
+    stored = [Draft(draft) for draft, _ in drafts if draft.name not in failed]
+    return [*stored, *(Outcome(name, "refused", reason=str(why)) for name, why in failed.items())]
 
 
 def _described(upload: Upload, reading: Reading, owner: str, by: Requester, now: float) -> Document:
@@ -158,23 +195,6 @@ def _described(upload: Upload, reading: Reading, owner: str, by: Requester, now:
         added_by=by.person,
         added_at=now,
     )
-
-
-async def _draft(services: Services, document: Document, passages: Sequence[tuple[str, str, str]]) -> Draft | Outcome:
-    def store(first: int, connection: Connection) -> None:
-        if not first:
-            shelves.require_room(connection, document, services.settings.library)
-            shelves.begin_draft(connection, document)
-        shelves.extend_draft(connection, document, first, passages[first : first + PASSAGES_AT_ONCE])
-
-    try:
-        for first in range(0, len(passages), PASSAGES_AT_ONCE):
-            await _write(services, partial(store, first))
-    except StoreUnavailable:
-        raise
-    except Refusal as refusal:
-        return Outcome(document.name, "refused", reason=str(refusal))
-    return Draft(document)
 
 
 async def _write(services: Services, work: Callable[[Connection], T]) -> T:

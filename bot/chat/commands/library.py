@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 
 from sqlalchemy import Connection
 
 from bot.actions.library import adding, documents, embedding, owners
-from bot.actions.library.adding import Draft, Outcome, Wanted
+from bot.actions.library.adding import Outcome, Wanted
 from bot.cards import library as cards
 from bot.cards.text import lines, paragraphs
 from bot.chat.request import Effect, Request
@@ -68,31 +69,26 @@ def _remove(request: Request, owner: str, name: str, connection: Connection) -> 
 async def _add(request: Request, owner: str, text: str) -> Effect:
     services, by = request.services, request.requester
     owners.require_editor(by, owner)
-    if not (wanted := await _wanted(request, text)):
+    files, addresses = await _offered(request, text)
+    if not (files or addresses):
         return lambda _: paragraphs("There is no file or link here to add.", _instructions(request))
+    wanted = [Wanted.file(file.name, partial(_download, request, file)) for file in files]
+    wanted += [Wanted.link(services, by, address) for address in addresses]
     if len(wanted) > MOST_FILES:
         raise Refusal(f"That is {len(wanted)} files and links, and the limit is {MOST_FILES} in one message.")
-    async with services.toolbox.capacity.share(by.person).turn("uploads"):
-        prepared = [one async for one in adding.prepare(services, by, owner, wanted)]
+    async with services.toolbox.capacity.share(by.person).turn("uploads") if files else nullcontext():
+        prepared = [one async for group in adding.prepare(services, by, owner, wanted) for one in group]
     request.gateway.in_background(_embed(request, [one.document for one in prepared if one.document]))
-
-    def effect(connection: Connection) -> str:
-        outcomes = (request.do(connection, adding.publish, one) if isinstance(one, Draft) else one for one in prepared)
-        return paragraphs(*map(_receipt, outcomes))
-
-    return effect
+    return lambda connection: paragraphs(*map(_receipt, request.do(connection, adding.publish, prepared)))
 
 
-async def _wanted(request: Request, text: str) -> list[Wanted]:
+async def _offered(request: Request, text: str) -> tuple[Sequence[Attachment], list[str]]:
     """The message's own files and links, or else those of the message that it replies to."""
     incoming = request.incoming
     files, addresses = [*incoming.files, *(file for one in incoming.enclosures for file in one.files)], links(text)
     if not (files or addresses) and (quoted := await request.channel.quoted_by(incoming)):
-        files, addresses = list(quoted.files), [] if quoted.files else links(quoted.text)
-    return [
-        *(Wanted.file(file.name, partial(_download, request, file)) for file in files),
-        *(Wanted.link(request.services, request.requester, address) for address in addresses),
-    ]
+        return quoted.files, [] if quoted.files else links(quoted.text)
+    return files, addresses
 
 
 async def _download(request: Request, file: Attachment) -> bytes:

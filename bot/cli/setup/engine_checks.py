@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bot.actions import connected_accounts
-from bot.cli.setup import hook_checks, rehearsal, rule_checks, trials
+from bot.cli.setup import hook_checks, library_checks, rehearsal, rule_checks, trials
 from bot.cli.setup.findings import Finding, Level, outcome
 from bot.cli.setup.model_checks import ModelChecks
 from bot.config import validation
@@ -68,6 +68,7 @@ async def _paid(services: Services, stages: list[tuple[str, Stage]], thorough: b
     if thorough:
         caps = {name: rehearsal.cap_for(model) if checks.is_called(model) else 0 for name, model in models.items()}
         search_cap = whole_cents(math.ceil(Decimal(str(services.settings.internet.search_usd or 0)) * DOLLAR))
+        search_cap += whole_cents(1) if services.settings.library.model else 0  # for embedding one word
         parts = [f"{dollars(cap)} for {name}" for name, cap in (*caps.items(), ("the search", search_cap)) if cap]
         shares = f": {', '.join(parts)}" if parts[1:] else ""
         most = dollars(sum(caps.values()) + search_cap)
@@ -80,6 +81,8 @@ async def _paid(services: Services, stages: list[tuple[str, Stage]], thorough: b
     for name, model in models.items():
         async for finding in checks.findings(model, budgets[name], thorough=thorough):
             yield finding
+    async for finding in library_checks.findings(services, tools_budget):
+        yield finding
     attached = {name for _, stage in stages for name in services.toolbox.names(stage)}
     async for finding in _tools(services, tools_budget, attached, thorough):
         yield finding

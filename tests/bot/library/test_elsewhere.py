@@ -3,15 +3,18 @@
 import asyncio
 import base64
 import json
+from functools import partial
 from zipfile import ZipFile
 
 import aiohttp
 import pytest
 
+from bot.actions.library import adding, documents
+from bot.web import library
 from engine.library import reading
 from engine.values import Refusal
 from tests.bot.library.support import HANDBOOK, add, searched
-from tests.bot.web.console.support import ADA, BEN, OLGA
+from tests.bot.web.console.support import ADA, BEN, OLGA, requester
 from tests.fakes.embeddings import running_embeddings
 from tests.fakes.web import pdf
 
@@ -118,6 +121,23 @@ async def test_a_folder_is_kept_in_step_beside_a_running_gateway(purser, ada, cl
     for words, why in (((tmp_path / "none",), "Can't read"), ((folder, "--for", "evryone"), "Did you mean everyone")):
         with pytest.raises(Refusal, match=why):
             await cli("library", "add", *words)
+
+
+async def test_a_large_document_appears_whole_or_not_at_all(purser):
+    gateway, by = (await purser.start()).gateway.context, requester(ADA)
+
+    def rules(word):
+        text = "".join(f"# Rule {n}\n{word} {n}\n" for n in range(3 * adding.PASSAGES_AT_ONCE + 1))
+        return [adding.Wanted.file("rules.md", partial(asyncio.sleep, 0, text.encode()))]
+
+    async def counts():
+        return [len(await gateway.ask(documents.search, by, ADA, word)) for word in ("quince", "medlar", "75")]
+
+    await library.add(gateway, by, "me", rules("quince"), [])
+    [prepared] = [group async for group in adding.prepare(gateway.services, by, ADA, rules("medlar"))]
+    assert await counts() == [6, 0, 1]
+    await gateway.do(adding.publish, by, prepared)
+    assert await counts() == [0, 6, 1]
 
 
 async def test_a_file_that_ends_the_reader_spoils_no_other(purser, visitor, monkeypatch):

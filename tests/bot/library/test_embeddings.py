@@ -75,11 +75,13 @@ async def test_a_limit_stops_the_embedding_and_adding_again_finishes_it(purser, 
 
 
 async def test_a_failing_model_leaves_the_words_and_a_new_one_is_caught_up(purser, embedder, ada, cli):
-    await purser.start()
+    await purser.start(sandbox={"backend": "none"})
     embedder.drops_one = True
     await add(ada)
     await ada.sees("did not give one embedding for each text")
     embedder.drops_one = False
+    said = await cli("doctor")
+    assert ("fake-embedder makes embeddings" in said, "has not embedded 1 document" in said) == (True, True)
     assert await cli("library", "embed") == "Embedded 1 document.\n"
     assert await cli("library", "embed") == "None lacks its embeddings.\n"
 

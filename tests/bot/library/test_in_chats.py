@@ -59,6 +59,14 @@ async def test_versions_replies_links_and_removal(purser, provider, site, ada):
     assert not offered(provider.seen(stage="chat")[-1])
 
 
+async def test_on_slack_a_mention_adds_the_file_that_began_the_thread(purser, slack, ada_on_slack):
+    await purser.start()
+    channel = ada_on_slack.in_group()
+    posted = await slack.say(channel.id, channel.chat, "Here it is", files=[slack.upload("handbook.md", HANDBOOK)])
+    await slack.mention(channel.id, channel.chat, "library add", thread=posted.ts)
+    await channel.sees("Added handbook.md to this chat's library")
+
+
 async def test_a_link_passes_the_address_guard(purser, site, ada):
     await purser.start(internet={"allow_private": []})
     site.serve("/inside", "Secret", "text/plain")

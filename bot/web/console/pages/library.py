@@ -16,6 +16,7 @@ from bot.web import library
 from bot.web.console.visit import Route, Visit
 from engine.files.sources.intake import MAX_SOURCE_BYTES
 from engine.library import vectors
+from engine.library.passages import without_headings
 from engine.library.search import LONGEST_QUERY
 from engine.library.shelves import EVERYONE, GROUP
 from engine.values import Refusal
@@ -28,19 +29,20 @@ async def listed(visit: Visit) -> web.Response:
     owner, words = await visit.ask(owners.find, visit["owner"]), visit["q"].strip()[:LONGEST_QUERY]
     shelf, found = await visit.ask(documents.listed, owner, containing=words, after=visit["after"], limit=PAGE + 1)
     names, here = await visit.names(), {"owner": owner} | ({"q": words} if words else {})
-    choices = dict.fromkeys([*(one.owner for one in await visit.ask(owners.readable)), owner])
+    sizes = {one.owner: one.documents for one in (*await visit.ask(owners.readable), shelf)}
     return await visit.page(
         "library.html",
         shelf=shelf,
         documents=found[:PAGE],
         hits=await visit.ask(documents.search, owner, words) if words and not visit["after"] else [],
         words=words,
-        labels={one: _label(visit, names, one) for one in choices},
+        without_headings=without_headings,
+        labels={one: _label(visit, names, one) for one in sizes},
+        sizes=sizes,
         names=names,
         may_change=owners.may_change(visit.viewer, owner),
         first=visit["after"] and f"?{urlencode(here)}",
         next=found[PAGE:] and f"?{urlencode(here | {'after': found[PAGE - 1].name})}",
-        page_size=PAGE,
         most_megabytes=MAX_SOURCE_BYTES >> 20,
     )
 
@@ -53,6 +55,7 @@ async def show(visit: Visit) -> web.Response:
         "library_document.html",
         document=document,
         passages=passages,
+        without_headings=without_headings,
         first=first,
         page_size=PAGE,
         whose=_label(visit, names, document.owner),
