@@ -1,4 +1,7 @@
-"""Small pieces of Markdown that many messages share. Whatever a person or a model wrote goes through `quoted`."""
+"""Small pieces of Markdown that many messages share. Whatever a person or a model wrote goes through `quoted`.
+
+`counted`, `duration`, `moment` and `STATE_NAMES` give phrases, since the command line and models read them too.
+"""
 
 import unicodedata
 from datetime import datetime, tzinfo
@@ -7,14 +10,28 @@ from channels.markdown import escape
 from channels.messages import Address, Button
 from engine.requester import Requester
 from engine.values import shortened
-from purser_common.language import translated
+from purser_common.language import date_in_words, joined, pgettext, phrase, plural_phrase, translated
 
 BAR_CELLS = 10
 STATE_SIGNS = {"queued": "🕓", "running": "⏳", "waiting": "⏸", "succeeded": "✅", "failed": "❌", "stopped": "⏹"}
+STATE_NAMES = {
+    # Translators: this and the next five are states of a run, in a list such as "queued · $0.20 of $1.00".
+    "queued": phrase("queued"),
+    "running": phrase("running"),
+    "waiting": phrase("waiting"),
+    "succeeded": phrase("succeeded"),
+    "failed": phrase("failed"),
+    "stopped": phrase("stopped"),
+}
 
 
 def quoted(text: str, length: int = 200) -> str:
     return escape(shortened(translated(text), length))
+
+
+def escaped(text: str) -> str:
+    """Like `quoted`, for a text that is shown whole and keeps its lines."""
+    return escape(translated(text))
 
 
 def visible(text: str) -> str:
@@ -36,6 +53,27 @@ def leaves_code_open(markdown: str) -> bool:
 
 
 def counted(count: int, noun: str) -> str:
+    """A count that stands alone, as in a list of figures. Only the nouns named here are translated.
+
+    Inside a sentence the noun's form depends on its place, so mark the whole sentence as a plural instead.
+    """
+    match noun:
+        case "call":
+            return plural_phrase("{count} call", "{count} calls", count)
+        case "case":
+            # Translators: test cases.
+            return plural_phrase("{count} case", "{count} cases", count)
+        case "document":
+            return plural_phrase("{count} document", "{count} documents", count)
+        case "passage":
+            # Translators: the pieces that a document is cut into for searching.
+            return plural_phrase("{count} passage", "{count} passages", count)
+        case "repeat":
+            # Translators: how often work had to be done again.
+            return plural_phrase("{count} repeat", "{count} repeats", count)
+        case "use":
+            # Translators: how often a skill was used.
+            return plural_phrase("{count} use", "{count} uses", count)
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -48,13 +86,20 @@ def duration(seconds: float) -> str:
     minutes, seconds = divmod(max(0, round(seconds)), 60)
     hours, minutes = divmod(minutes, 60)
     if hours >= 48:
-        return f"{hours // 24} days"
-    return f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+        # Translators: a length of time. It also stands inside sentences, so a short form without endings is best.
+        return plural_phrase("{count} day", "{count} days", hours // 24)
+    if hours:
+        return phrase("{hours} h {minutes} min", hours=hours, minutes=minutes)
+    if minutes:
+        return phrase("{minutes} min {seconds} s", minutes=minutes, seconds=seconds)
+    return phrase("{seconds} s", seconds=seconds)
 
 
-def moment(timestamp: float, zone: tzinfo) -> str:
+def moment(timestamp: float, zone: tzinfo, *, with_year: bool = False) -> str:
     when = datetime.fromtimestamp(timestamp, zone)
-    return f"{when:%a} {when.day} {when:%b, %H:%M %Z}"
+    day = f"{when:%a} {when.day} {when:%b}"
+    date = date_in_words(when, "yMMMEd", f"{day} {when:%Y}") if with_year else date_in_words(when, "MMMEd", day)
+    return joined([date, f"{when:%H:%M %Z}"], ", ")
 
 
 def address_of(requester: Requester) -> Address | None:
@@ -63,4 +108,4 @@ def address_of(requester: Requester) -> Address | None:
 
 
 def stop_button(job_id: str) -> Button:
-    return Button(label="Stop", payload=f"stop:{job_id}", style="danger")
+    return Button(label=pgettext("button", "Stop"), payload=f"stop:{job_id}", style="danger")
