@@ -9,6 +9,7 @@ from bot.chat import presses
 from bot.chat.request import Effect, Request
 from bot.outbox.fallbacks import CHOOSE, CODE, code_of
 from bot.records import outbox
+from channels.commands import first_word
 from channels.markdown import escape
 from channels.messages import Command, Outgoing, Press, Text
 from engine.values import Refusal
@@ -18,7 +19,7 @@ MOST_MESSAGES = 500  # how far back in a chat a code is looked for
 USED = "That code has been used, and each works only once."
 UNKNOWN = "That code does nothing here. A code works in the chat that it was sent to, while its question is open."
 
-_WRAPPING = "`*_\"'“”.!"  # what a copied code may bring along
+_WRAPPING = "`*_\"'“”.! \t\r"  # what a copied code may bring along
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,13 @@ class _Choice:
 
 async def handle(request: Request) -> Effect | None:
     """Handles a message that is a reply code as a press of its button. Returns None for any other message."""
-    if (code := _code_in(request)) is None:
+    if request.channel.capabilities.buttons:
+        return None
+    code, meant = _read(request)
+    if not (meant or (isinstance(request.incoming.content, Text) and CODE.fullmatch(code))):
         return None
     if (choice := await request.services.store.read(partial(_find, request, code))) is None:
-        if isinstance(request.incoming.content, Text):  # an ordinary word can look like a code
+        if not meant:  # it only looks like a code
             return None
         raise Refusal(UNKNOWN)
     as_press = {"content": Press(payload=choice.payload), "message_id": choice.row.message_id or None}
@@ -51,17 +55,19 @@ async def handle(request: Request) -> Effect | None:
     return effect
 
 
-def _code_in(request: Request) -> str | None:
-    """Reads `/choose CODE`, or a code alone on the first line. What follows may be a signature, or quoted codes."""
-    if request.channel.capabilities.buttons:
-        return None
-    word = request.text.partition("\n")[0].strip().strip(_WRAPPING).lower()
-    match request.incoming.content:
-        case Command(name=name) if name == CHOOSE:
-            return word
-        case Text() if CODE.fullmatch(word):
-            return word
-    return None
+def _read(request: Request) -> tuple[str, bool]:
+    """Returns what may be a code, and whether `choose` came before it.
+
+    Only the first line counts. What follows may be a signature, or a quotation with every code in it.
+    """
+    line, content = request.text.partition("\n")[0].lower().strip(_WRAPPING), request.incoming.content
+    if isinstance(content, Command):
+        return line, content.name == CHOOSE
+    # A channel that knows commands by their list hands this one on as text.
+    command, argument = first_word(line.removeprefix(request.channel.command_prefix.lower()))
+    if command == CHOOSE and CODE.fullmatch(argument):
+        return argument, True
+    return line, False
 
 
 def _find(request: Request, code: str, connection: Connection) -> _Choice | None:

@@ -15,4 +15,5 @@ def build_all(config: Config) -> list[Channel]:
 
 def receiving(config: Config) -> list[str]:
     """Names the configured channels through which people can write to Purser."""
-    return [name for name in config.channel_settings if configured(config, name).capabilities.receives]
+    sections = config.channel_settings.items()
+    return [name for name, settings in sections if configured(config, name).capabilities_for(settings).receives]

@@ -129,7 +129,8 @@ class Conformance:
         file = Upload("notes.txt", "Grüße from the file\r\nwith two kinds of\nline end".encode())
         rig.model.script[mark] = [call("send_file", path=f"sources/{file.name}")]
         prefix = rig.driver.channel.caption_prefix or rig.driver.channel.command_prefix
-        await rig.driver.say(cleo.id, f"{prefix}quick send this back {mark}", file)
+        await rig.driver.say(cleo.id, f"{prefix}run send this back {mark}", file)
+        await cleo.choose(await cleo.offered("Approve"))
 
         async def files() -> list[tuple[str, bytes]]:
             return [pair for message in await cleo.seen() for pair in message.files.items()]

@@ -117,10 +117,11 @@ async def test_a_code_works_once_even_where_its_button_would_work_again(purser, 
     channel = purser.gateway.context.channels["textonly"]
     await channel.say("ada", again)
     await channel.say("ada", again.split()[1])
+    await channel.say("ada", f"`{again}`")  # as it was copied, and so no command to this channel
     await purser.settle()
 
     assert len(await purser.runs()) == 2
-    assert [text.count("has been used") for text in channel.texts] == [1, 1]
+    assert [text.count("has been used") for text in channel.texts] == [1, 1, 1]
 
 
 async def test_only_the_code_approves_and_it_may_stand_alone_above_a_quote(purser, provider, start):
@@ -138,6 +139,21 @@ async def test_only_the_code_approves_and_it_may_stand_alone_above_a_quote(purse
 
     await channel.say("ada", f" {code.upper()}.\r\n\r\nSent from my phone\r\n{question}")
     await until(lambda: any("Ada raised the cap" in text for text in channel.texts), "the outcome")
+
+
+async def test_without_pairing_a_stranger_is_never_answered(purser, start, monkeypatch):
+    monkeypatch.setattr(fakes.TextOnly, "capabilities", Capabilities(edits=False, buttons=False, pairing=False))
+    channel = await start("textonly")
+    for text in ("hello", "/run compare X and Y", "/choose bcdfgh", "/start 1234"):
+        await channel.say("eve", text)
+    await purser.settle()
+    assert channel.sent == []
+
+
+async def test_a_channel_that_only_sends_with_these_settings_is_not_a_chat(purser, start, monkeypatch):
+    await start("textonly")
+    monkeypatch.setattr(fakes.TextOnly, "capabilities_for", lambda settings: Capabilities(receives=not settings.allow))
+    assert platforms.receiving(purser.config) == []
 
 
 def test_a_message_that_is_shown_again_has_a_new_code_only_for_the_used_one():

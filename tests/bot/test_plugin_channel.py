@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import aiohttp
 import pytest
 
 from bot.config.loading import load
@@ -28,22 +27,6 @@ def _installed(tmp_path, monkeypatch):
     sys.modules.pop("purser_notes", None)
 
 
-async def test_it_carries_a_run_behind_the_allow_list(purser, provider, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path / "site")
-    file = purser.config_file.with_name("notes.txt")
-    await purser.start(channels={"notes": {"token": "a-long-token", "file": "notes.txt", "allow": ["ada"]}})
-    async with aiohttp.ClientSession(headers={"X-Token": "a-long-token"}, raise_for_status=True) as http:
-        for key, person in (("1", "ada"), ("1", "ada"), ("2", "eve")):
-            await http.post(f"{purser.url}/notes", json={"id": key, "from": person, "text": "/run compare X and Y"})
-    await purser.settle()
-
-    written = file.read_text(encoding="utf-8")
-    assert [(run.person, run.state) for run in await purser.runs()] == [("notes:ada", "succeeded")]
-    assert "To ada: The composed answer" in written
-    assert "To eve: This bot is private" in written
-    assert written.count("compare X and Y") <= 1  # a card that can't be edited is not sent again and again
-
-
 @pytest.mark.parametrize(
     ("kind", "given", "expected"),
     [
@@ -54,8 +37,8 @@ async def test_it_carries_a_run_behind_the_allow_list(purser, provider, tmp_path
 )
 def test_only_what_must_be_a_path_starts_at_the_configs_folder(tmp_path, kind, given, expected):
     module, config = tmp_path / "site" / "purser_notes.py", tmp_path / "config.toml"
-    source = module.read_text(encoding="utf-8").replace("file: Path", f"file: {kind}")
-    module.write_text(f"from pydantic import FilePath\n{source}", encoding="utf-8")
+    source = module.read_text(encoding="utf-8").replace("url: str = ", f"file: {kind}  # ")
+    module.write_text(f"from pathlib import Path\nfrom pydantic import FilePath\n{source}", encoding="utf-8")
     config.write_text(f"data_dir = 'data'\n[channels.notes]\ntoken = 't'\nfile = {given}")
     assert load(config, needs_model=False).channels["notes"].file == expected(tmp_path)
 
@@ -64,7 +47,7 @@ def test_only_what_must_be_a_path_starts_at_the_configs_folder(tmp_path, kind, g
     ("name", "section", "words"),
     [
         ("note", {}, "Did you mean notes?"),
-        ("notes", {"token": "t", "flie": "x"}, "channels.notes.flie: unknown key"),
+        ("notes", {"token": "t", "ulr": "x"}, "channels.notes.ulr: unknown key"),
         ("memos", {}, "the two names must be the same"),
         ("broken", {}, "its package can't be loaded"),
         ("terminal", {}, "one of Purser's own channels"),
