@@ -29,9 +29,9 @@ _ANYWHERE = _decimals("0 0.5 1 2 3 4 5 6 7 8 9 10 11 12 100 32 273.15")  # the l
 _CALENDAR = _decimals(
     "13 14 15 24 26 28 29 30 31 52 53 60 90 91 92 120 168 180 360 365 365.25 366 1440 3600 8760 86400"
 )
-_CONVERSIONS = _decimals(
+_CONVERSIONS = _decimals(  # and, last, the factors of an outlier's fence and of a 95% interval
     "1024 1048576 1073741824 16 1.8 2.54 25.4 0.3048 3.281 3.28084 1.609 1.60934 1.609344 1.852 0.4536 0.453592 "
-    "0.45359237 2.2046 2.20462 3.785 3.78541 3.6 3.14 3.1416 3.14159 1.96"
+    "0.45359237 2.2046 2.20462 3.785 3.78541 3.6 3.14 3.1416 3.14159 1.5 1.96"
 )
 
 _DATE = r"(?:19|20)[0-9]{2}-[01][0-9](?:-[0-3][0-9])?(?![0-9])"
@@ -51,7 +51,8 @@ _SCRIPT_TEXT = re.compile(
     r"|(?<= )--?[A-Za-z][\w-]{0,30}[ =]?[0-9][0-9,.-]*|\b(?:head|tail) -[0-9]+|\$[0-9]+|\b[0-9]+,[0-9]+p\b"  # options
     r"|['\"] ?\* ?[0-9]+|(?<!['\"]):[<>^+]?[0-9]*,?(?:\.[0-9]+)?[a-z%]?(?=\})|%-?[0-9.]+[sdf]\b"  # rules and formats
     r"|(?<![\w)])[fr]?(['\"])(?![^'\"\n]{0,200}(?:[A-Za-z][,;][0-9]|(?i:select )))"
-    r"[^'\"\n(){}=;$|*@]{0,200}\1(?!\w)"  # a label
+    r"(?:[^'\"\n({}=;$|*@]|(?<= )\(){0,200}\1(?!\w)"  # a label
+    r"|(?:\.(?:options\.[\w.]+|width|height|size)|rcParams\[[^\]\n]{0,80}\]) ?= ?[^\n;]{0,200}"  # layout
 )
 _CELLS = re.compile(rf'{_DATE}|\b[^\W\d]\w*|"([0-9]{{1,3}}(?:,[0-9]{{3}})+(?:\.[0-9]+)?)"|({NUMBER})')
 _COUNTS_DAYS = re.compile(r"@[0-9]|current_date|today\(", re.IGNORECASE)
@@ -190,7 +191,7 @@ class _Scan:
         owner, before, token = self._tokens[at - 2 : at + 1]
         here = self._open[-1]
         is_attached = before in (")", "]") or (before.lstrip(".").isidentifier() and before not in (*_GIVES, "in"))
-        if before == "in" and self._tokens[at - 3] != "for":
+        if before == "in" and (self._is_query or self._tokens[at - 3] != "for"):
             return _Brackets("condition", "condition")
         if not is_attached or token == "{":
             return replace(here, outer=here.role, is_call=False)

@@ -25,6 +25,7 @@ from engine.tracing.trace import Evidence, trace
         ("SELECT 100.0 * sum(x) / 1000 AS \"in 2500s\", 'band 450' FROM '2024-17.csv' -- not 7431", ""),
         ("SELECT * FROM 'a.csv' WHERE x * 1.2 BETWEEN 500 AND 2 * 750 AND d > current_date - 45 LIMIT 25", ""),
         ("SELECT count(*) FILTER (WHERE x > 750), quantile_cont(x, 0.95), x::DECIMAL(18, 2) FROM 'a.csv'", ""),
+        ("SELECT * FROM 'a.csv' PIVOT (sum(x) FOR y IN (2023, 2024))", ""),
         ("SELECT floor(x / 250) * 250, date_diff('day', d, DATE '2024-12-31') FROM 'a.csv'", ""),
         ("SELECT avg(x) OVER (ORDER BY d ROWS 45 PRECEDING), d + INTERVAL '45 days' FROM 'a.csv'", ""),
     ],
@@ -53,6 +54,7 @@ def test_the_inputs_of_a_query(sql, inputs):
         ("w = 0.35\nfig, ax = plt.subplots(figsize=(14, 6))\nax.bar(x + w, y)\nfig.savefig('a.png', dpi=150)", ""),
         ("pd.cut(df.fee, bins=[0, 1500, 5000], labels=['0-1500', '1500-5000']).head(20).to_string(max_rows=75)", ""),
         ("head -n 25 fees-2024.csv | cut -c1-80; sed -n '15,40p' a.csv 2>&1; sleep 45  # 7431 + 1", ""),
+        ("pd.options.display.width = 200\nplt.rcParams['figure.dpi'] = 150\nprint('Top (over 5,250):', 1.5 * iqr)", ""),
         ("print('Fees 2023-2024', df[df.day >= '2024-01-01'].fee.quantile(0.95) / 1000)", ""),
     ],
 )
