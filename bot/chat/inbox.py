@@ -68,7 +68,7 @@ class Inbox:
             await asyncio.wait([task for task, _ in self._lanes.values()])
 
     def _wake(self, lane: str) -> None:
-        name, chat, _ = lane.split(":", 2)
+        name, _, chat = lane.rsplit(":", 2)[0].partition(":")  # a chat's id may hold colons
         channel = self._gateway.channels.get(name)
         if lane in self._lanes:
             self._lanes[lane][1].set()

@@ -54,7 +54,9 @@ class Row:
 
     def idempotency_key(self, piece: int) -> str:
         """Names one piece of this version. It includes the time, because a restored backup gives out ids again."""
-        identity = f"{self.id}:{self.version}:{self.position!r}:{self.address.chat_key}:{piece}"
+        # A card is one message in all its states. If it changes before its first send is recorded, it keeps its key.
+        version = 0 if self.message.quiet and self.message_id is None else self.version
+        identity = f"{self.id}:{version}:{self.position!r}:{self.address.chat_key}:{piece}"
         return hashlib.sha256(identity.encode()).hexdigest()[:32]
 
     @property

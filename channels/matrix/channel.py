@@ -31,23 +31,25 @@ FIRST_RETRY_SECONDS = 0.25
 LONGEST_RETRY_SECONDS = 30
 TYPING_MILLISECONDS = 6000
 SAME_TOAST_SECONDS = 60
+MOST_TRIES_TO_JOIN = 60  # about an hour, for a room whose own server may be gone
 
 
 class MatrixChannel(Channel):
     name = CHANNEL_NAME
     Settings = MatrixSettings
-    capabilities = Capabilities(threads=True, history=True)
+    capabilities = Capabilities(threads=True, history=True, commands_in_threads=True)
     reads_back = True
     command_prefix = COMMAND_PREFIX
 
     def __init__(self, settings: MatrixSettings) -> None:
         self._settings = settings
         self._account = account = Account(settings)
-        self._rooms = Rooms(account, settings.allow_chats)
+        self._allowed_rooms = set(settings.allow_chats)  # changed in place by a reload
+        self._rooms = Rooms(account, self._allowed_rooms)
         # Two queues, so that a slow join on another server holds up nobody's buttons.
-        self._room_chores = Chores("rooms to see to", invitations.importance)
+        self._room_chores = Chores("rooms to see to", invitations.importance, MOST_TRIES_TO_JOIN)
         self._button_chores = Chores("buttons to show", buttons.importance)
-        self._invitations = invitations.Invitations(account, self._rooms, settings.allow_chats, self._admits)
+        self._invitations = invitations.Invitations(account, self._rooms, self._allowed_rooms, self._admits)
         self._poster = Poster(account, self._rooms, self._button_chores)
         self._transcripts = Transcripts(account, self._rooms)
         self._poller = Poller("Matrix")
@@ -72,6 +74,13 @@ class MatrixChannel(Channel):
     def use_bookmarks(self, bookmarks: Bookmarks) -> None:
         self._bookmarks = self._rooms.bookmarks = bookmarks
         self._room_chores.bookmarks = self._button_chores.bookmarks = bookmarks
+
+    def use_allow_lists(self, settings: MatrixSettings) -> None:
+        for room_id in self._allowed_rooms ^ set(settings.allow_chats):
+            self._rooms.forget(room_id)
+        self._allowed_rooms.clear()
+        self._allowed_rooms.update(settings.allow_chats)
+        self._settings = settings
 
     async def check(self) -> str:
         user = await self._account.user(fresh=True)
@@ -169,10 +178,16 @@ class MatrixChannel(Channel):
             return await self.is_admitted(person)
         return person in (*self._settings.admins, *self._settings.allow)
 
+    async def _is_member(self, about: Incoming) -> bool:
+        return about.address.chat in self._allowed_rooms or await self._admits(about.sender.id)
+
     async def _toast(self, about: Incoming, text: str) -> None:
         """Matrix has no message that only one person sees, so this is a notice. Pressing again doesn't repeat it."""
         said = about.address.key, about.sender.id, text
         if not text or self._toasts.get(said):
+            return
+        # In a large room, strangers who try the buttons must not use up the account's rate.
+        if self._account.pace.wait_for(spare=buttons.SPARE_FOR_REMOVAL) and not await self._is_member(about):
             return
         self._toasts.put(said, True)
         to = "" if about.private else f"{about.sender.name or about.sender.id}: "

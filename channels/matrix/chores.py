@@ -5,6 +5,7 @@ It is stored first, and a crash loses none.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -20,7 +21,6 @@ from channels.messages import Value
 log = structlog.get_logger()
 
 MOST_WAITING = 300
-MOST_FAILURES = 20
 LONGEST_RETRY_SECONDS = 60
 LOOK_SECONDS = 60  # in a cluster, a former leader may have stored one last chore
 
@@ -46,9 +46,9 @@ _STORED = TypeAdapter(list[Chore])
 
 
 class Chores:
-    def __init__(self, name: str, importance: Callable[[Chore], int]) -> None:
+    def __init__(self, name: str, importance: Callable[[Chore], int], most_failures: float = math.inf) -> None:
         self.bookmarks: Bookmarks | None = None
-        self._name, self._importance = name, importance
+        self._name, self._importance, self._most_failures = name, importance, most_failures
         self._changing, self._added = asyncio.Lock(), asyncio.Event()
 
     async def add(self, *chores: Chore) -> None:
@@ -95,10 +95,12 @@ class Chores:
             return limited.retry_after
         except ChannelError as error:
             failures[chore] = count = failures.get(chore, 0) + 1
-            if count < MOST_FAILURES and not isinstance(error, Undeliverable | TooLarge):
+            if count < self._most_failures and not isinstance(error, Undeliverable | TooLarge):
                 return float(min(2 ** (count - 1), LONGEST_RETRY_SECONDS))
             log.warning("a Matrix request is given up", what=chore.kind, room=chore.room, reason=str(error))
-            return None
+        except Exception:  # One such chore must not hold up the others for good.
+            log.exception("a Matrix request failed, and is given up", what=chore.kind, room=chore.room)
+        return None
 
     async def _remove(self, chore: Chore) -> None:
         async with self._changing:

@@ -13,6 +13,7 @@ _FILE_KINDS = ("m.file", "m.image", "m.audio", "m.video")
 _QUOTED_LINES = re.compile(r"> (?:\* )?<@[^\n]*\n(?:>[^\n]*\n)*\n")  # Older clients begin a reply with its original.
 _LINK_TO_A_PERSON = r"https://matrix\.to/#/((?:@|%40)[^\s\"'?)]{1,765})"
 _PILL = re.compile(rf"<a\s[^<>]{{0,200}}?href=[\"']{_LINK_TO_A_PERSON}[^<>]{{0,200}}>([^<]{{1,300}})</a>")
+_MARKDOWN_PILL = re.compile(rf"\[([^\[\]\n]{{1,300}})\]\({_LINK_TO_A_PERSON}\)")
 _MOST_PILLS = 50
 
 
@@ -79,6 +80,11 @@ def with_ids(text: str, content: Json) -> str:
             named = f"{CHANNEL_NAME}:{person}".replace("\\", r"\\")
             text = re.sub("|".join(rf"(?<=\s){form}" for form in _written_forms(label)), named, text, count=1)
     return text
+
+
+def with_names(text: str) -> str:
+    """Writes each mention as its name alone. Purser would take the link in it for a page to read."""
+    return _MARKDOWN_PILL.sub(r"\1", text)
 
 
 def _pills(content: Json) -> list[tuple[str, str]]:

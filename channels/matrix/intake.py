@@ -74,6 +74,7 @@ class Intake:
         bare = text.removeprefix(COMMAND_PREFIX) if prefixed else text
         if self._commands.takes_people(bare) and (prefixed or mentioned):
             bare = reading.with_ids(bare, content)
+        bare, text = reading.with_names(bare), reading.with_names(text)
         if not prefixed:
             return self._commands.in_message(bare, mentioned=mentioned, private=private) or Text(text=text)
         # In a group, other bots have commands with the same prefix.

@@ -18,7 +18,7 @@ def ask_for_section(interview: Interview) -> None:
         "  1. Register an account for the bot on a homeserver. It can't be your own.\n"
         "  2. Name that homeserver, as example.org or by its address."
     )
-    address = Question("homeserver", "Homeserver", parse=lambda typed: asyncio.run(_found(typed)))
+    address = Question("homeserver", "Homeserver", parse=lambda typed: asyncio.run(find_homeserver(typed)))
     interview.section["homeserver"] = homeserver = interview.answer(address)
     if is_in_the_clear(homeserver):
         interview.tell("  That address begins with http://, so the password and all messages travel unencrypted.")
@@ -35,7 +35,7 @@ def ask_for_section(interview: Interview) -> None:
     interview.ask(_TOKEN)
 
 
-async def _found(typed: str) -> str:
+async def find_homeserver(typed: str) -> str:
     """Returns the homeserver's address, which a server name such as example.org may publish as another host."""
     address = homeserver_address(typed if "://" in typed else f"https://{typed}")
     if "://" not in typed:

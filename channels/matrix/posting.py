@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from contextlib import suppress
 
 from channels.errors import MessageGone
 from channels.matrix import files, rendering
@@ -21,7 +22,11 @@ class Poster:
         room = await self._rooms.destination(address)
         content = await files.upload(self._account.api, piece.files[0]) if piece.files else rendering.content(piece)
         event_id = await self.post(room, address.thread, content, key or secrets.token_hex(16))
-        if piece.buttons:
+        if piece.quiet and not piece.files:
+            # A card keeps its key while it changes, so after a crash this may be an earlier state of it.
+            with suppress(MessageGone):
+                await self._edit(room, event_id, piece)
+        elif piece.buttons:
             await self._show_buttons(room, event_id, content)
         return event_id
 
@@ -35,7 +40,10 @@ class Poster:
         return await self._account.send(room, MESSAGE, content, transaction)
 
     async def edit(self, address: Address, event_id: str, piece: Outgoing) -> None:
-        room, content = await self._rooms.destination(address), rendering.content(piece)
+        await self._edit(await self._rooms.destination(address), event_id, piece)
+
+    async def _edit(self, room: str, event_id: str, piece: Outgoing) -> None:
+        content = rendering.content(piece)
         # The homeserver would take an edit of a deleted message, and nobody would see it.
         message = await self._account.event(room, event_id)
         if not (message and message.content and message.sender == await self._account.user()):

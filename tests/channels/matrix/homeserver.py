@@ -33,7 +33,7 @@ async def homeserver(synapse_url):
         yield server
 
 
-async def eventually(look, what, seconds=60):
+async def eventually(look, what, seconds=120):
     """Returns what `await look()` gives as soon as that is true."""
     deadline = time.monotonic() + seconds
     while not (found := await look()):

@@ -14,6 +14,7 @@ async def test_in_private_everything_is_for_the_bot(storage, ada, direct, to):
         "!start abc123": Command(name="start", argument="abc123"),
         "!!! urgent": Text(text="!!! urgent"),
         "run the numbers for me": Text(text="run the numbers for me"),
+        "!run ask [Ben](https://matrix.to/#/@ben:localhost)": Command(name="run", argument="ask Ben"),
         "stop": Command(name="stop"),
     }
     for text, meaning in meanings.items():

@@ -3,6 +3,7 @@
 import pytest
 
 from channels.errors import ChatMoved, Undeliverable
+from channels.matrix.settings import MatrixSettings
 from channels.messages import Moved, Outgoing
 from tests.channels.matrix.homeserver import eventually
 
@@ -32,7 +33,8 @@ async def test_a_flood_of_strangers_invitations_keeps_nobody_out(monkeypatch, st
 
 async def test_an_allowed_room_is_a_group_whoever_invites(start_channel, storage, homeserver, ben, to):
     room = await ben.create_room()
-    await start_channel(allow_chats=[room])
+    channel = await start_channel()
+    channel.use_allow_lists(MatrixSettings(**homeserver.settings(allow_chats=[room])))  # as after a reload
     await ben.invite(room, homeserver.bot)
     got = await storage.gets(await ben.say(room, "!status"))
     assert (got.address, got.private) == (to(room), False)
