@@ -52,6 +52,11 @@ def date_in_words(when: datetime, skeleton: str, english: str) -> Phrase:
     return Phrase({"date": when.replace(tzinfo=None).isoformat(), "skeleton": skeleton, "english": english}, english)
 
 
+def in_other_words(english: str, other: Phrase) -> Phrase:
+    """For English that a library writes, and that can't be translated. Other languages say `other` in its place."""
+    return Phrase({"english": english, "otherwise": other.recipe})
+
+
 def recipe_of(value: object) -> Recipe:
     if isinstance(value, BaseException):
         value = str(value)
@@ -78,6 +83,8 @@ def rendered(recipe: Recipe, language: str) -> str:
             return forms.dollars(digits, english)
         case {"date": when, "skeleton": skeleton, "english": english}:
             return forms.date(datetime.fromisoformat(when), skeleton, english)
+        case {"english": english, "otherwise": other}:
+            return str(english) if language == ENGLISH else rendered(other, language)
     return str(recipe)
 
 
