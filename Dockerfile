@@ -2,7 +2,7 @@
 FROM python:3.12-slim AS build
 RUN python -m venv /opt/purser
 COPY . /source
-RUN /opt/purser/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source[cluster,discord,pdf]"
+RUN /opt/purser/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source[cluster,discord,email,pdf]"
 
 FROM python:3.12-slim
 # Fonts for PDFs and charts in every script. They are under the SIL Open Font License.

@@ -35,6 +35,7 @@ class Capabilities:
     commands_in_threads: bool = False  # with `threads`: the platform offers the bot's commands inside a thread too
     history: bool = False  # after downtime, it reads the messages that it missed from the platform's history
     pairing: bool = True  # a stranger may be sent a pairing code. Without it, a stranger is never answered
+    progress: bool = True  # progress is worth a message. Without it, a run sends only its answer, with the receipt
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,10 @@ class Channel(ABC):
 
     def problem(self) -> str | None:
         """Says why messages are not arriving, or returns None if they are."""
+        return None
+
+    def refusal(self, incoming: Incoming) -> str | None:
+        """Says why a message can't be taken, such as for its size. Its sender is told so only if they are let in."""
         return None
 
     def serves(self, address: Address) -> bool:

@@ -35,6 +35,10 @@ class Commands(dict[str, str]):
         """Says whether `text` is a command about people, in which a mention must be written as the person's id."""
         return False
 
+    def takes_paragraphs(self, command: Command) -> bool:
+        """Says whether the lines below a command belong to it, on a platform where they may be just a sign-off."""
+        return True
+
 
 def first_word(text: str) -> tuple[str, str]:
     """Splits a text into its first word and the rest."""

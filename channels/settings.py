@@ -58,3 +58,8 @@ class ChannelSettings(Section):
     admins: Ids = ()
     allow: Ids = ()
     allow_chats: Ids = ()  # everyone may use the bot inside these chats
+
+    @property
+    def receives(self) -> bool:
+        """Whether people can write through the channel. Some have settings with which they only send."""
+        return True

@@ -13,7 +13,10 @@ from pathlib import Path
 from environment import ROOT, VENV
 
 DEBIAN_PACKAGES = {"bwrap": "bubblewrap", "chromium": "chromium"}  # by program
-DEBIAN_FONTS = {"/usr/share/fonts/opentype/noto/NotoSansCJK-Regular.ttc": "fonts-noto-cjk"}  # by file
+DEBIAN_FILES = {  # by file
+    "/usr/lib/dovecot/imap": "dovecot-imapd",
+    "/usr/share/fonts/opentype/noto/NotoSansCJK-Regular.ttc": "fonts-noto-cjk",
+}
 NPM_PACKAGES = {
     "@modelcontextprotocol/server-everything": "2026.8.31",
     "@modelcontextprotocol/server-filesystem": "2026.8.31",
@@ -43,7 +46,7 @@ def _install_servers() -> None:
 
 def _install_debian_packages() -> None:
     missing = [package for program, package in DEBIAN_PACKAGES.items() if not shutil.which(program)]
-    missing += [package for file, package in DEBIAN_FONTS.items() if not Path(file).exists()]
+    missing += [package for file, package in DEBIAN_FILES.items() if not Path(file).exists()]
     if not missing:
         return
     sudo = [] if os.geteuid() == 0 else ["sudo", "--non-interactive"]
@@ -51,6 +54,9 @@ def _install_debian_packages() -> None:
     if shutil.which("apt-get") and _succeeds(*sudo, "true"):
         _say(f"Installing {', '.join(missing)} for the tests.")
         _succeeds(*apt, "update")
+        if "dovecot-imapd" in missing and not Path("/usr/sbin/dovecot").exists():
+            # The tests run a Dovecot of their own. Masked, the package's service never listens on this machine.
+            _succeeds(*sudo, "systemctl", "mask", "dovecot.service", "dovecot.socket")
         # One at a time, so that a name that this distribution lacks doesn't hold back the others.
         missing = [name for name in missing if not _succeeds(*apt, "install", "-y", "--no-install-recommends", name)]
     if missing:

@@ -1,7 +1,7 @@
 """The `--fast` option, which keeps only the quick tests that need nothing but Python packages."""
 
 # A test that uses one of these fixtures needs another program, or starts a whole gateway.
-HEAVY_FIXTURES = {"servers", "purser", "synapse_url"}
+HEAVY_FIXTURES = {"servers", "purser", "dovecot", "synapse_url"}
 HEAVY_MARKERS = ("needs_program", "slow")
 
 

@@ -53,7 +53,7 @@ def find(context: Context, by: Requester, who: str, *, terminal: bool = False) -
         for found, _ in listed(context, by)
         if who.upper() in (found.pairing_code, found.person.partition(":")[2].upper())
     ]
-    chats = [name for name, settings in config.channel_settings.items() if isinstance(settings, ChannelSettings)]
+    chats = [name for name, one in config.channel_settings.items() if isinstance(one, ChannelSettings) and one.receives]
     if not matches and len(chats) == 1:
         with suppress(Refusal):
             return people.find(connection, _checked_id(config, chats[0], who))

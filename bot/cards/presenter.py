@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import structlog
@@ -47,8 +47,12 @@ def _admins_slot(question: Question) -> str:
 
 
 class Presenter:
-    def __init__(self, config: Config, services: Services, *, everything: bool) -> None:
-        """Without `everything`, it presents only the jobs that this process owns."""
+    def __init__(self, config: Config, services: Services, *, everything: bool, terse: Collection[str] = ()) -> None:
+        """Without `everything`, it presents only the jobs that this process owns.
+
+        `terse` names the channels without the capability `progress`.
+        """
+        self._terse = terse
         self.config, self._services, self._store, self._everything = config, services, services.store, everything
         self._due: set[str] = set()
         self._sweep_due = True
@@ -83,16 +87,18 @@ class Presenter:
 
     async def _present(self, job_id: str) -> None:
         try:
-            await self._store.write(partial(present, self.config, self._services, job_id))
+            await self._store.write(partial(present, self.config, self._services, job_id, terse=self._terse))
         except Exception:
             log.exception("can't present a job; it will be tried again", job=job_id)
 
 
-def present(config: Config, services: Services, job_id: str, connection: Connection) -> None:
+def present(
+    config: Config, services: Services, job_id: str, connection: Connection, terse: Collection[str] = ()
+) -> None:
     job = jobs.find(connection, job_id)
     past = jobs.read(connection, job_id, 0 if job.kind == "run" else job.presented_seq, milestones=True)
     state = RunState.of(event for _, event in past) if job.kind == "run" else None
-    showing = _JobPresenter(connection, config, services, job_id, state)
+    showing = _JobPresenter(connection, config, services, job_id, state, terse)
     showing.card()
     for seq, event in past:
         if seq > job.presented_seq:
@@ -105,8 +111,15 @@ class _JobPresenter:
     """Writes one job's messages into the outbox, inside one transaction."""
 
     def __init__(
-        self, connection: Connection, config: Config, services: Services, job_id: str, state: RunState | None
+        self,
+        connection: Connection,
+        config: Config,
+        services: Services,
+        job_id: str,
+        state: RunState | None,
+        terse: Collection[str],
     ) -> None:
+        self._terse = terse
         self._connection, self._config, self._services = connection, config, services
         self._id, self._state = job_id, state  # a conversation has no state here
         self._run = listing.get(connection, job_id) if state else None
@@ -215,6 +228,9 @@ class _JobPresenter:
         # A terminal prints the answer alone on stdout.
         if answer and address and address.channel != "terminal" and run.fits_one_message(state):
             self._answer_with_receipt(address, run.with_answer(self._with_feedback(finish), found, state, answer.files))
+        elif answer and address and address.channel in self._terse:
+            whole = run.above_finish_line(answer, self._with_feedback(finish))
+            self._say(state.start.requester, whole, finish_slot(self._id))
         else:
             if answer:
                 self._say(state.start.requester, answer, f"answer:{self._id}")

@@ -94,6 +94,13 @@ def with_answer(finish_line: Outgoing, run: Run, state: RunState, files: tuple[F
     return Outgoing(markdown=text, buttons=finish_line.buttons, files=files, answer=True)
 
 
+def above_finish_line(answer: Outgoing, finish_line: Outgoing) -> Outgoing:
+    """Joins an answer of any length to its finish line, which goes first if an open code block would swallow it."""
+    parts = [answer.markdown, finish_line.markdown]
+    text = paragraphs(*(reversed(parts) if leaves_code_open(answer.markdown) else parts))
+    return answer.model_copy(update={"markdown": text, "buttons": finish_line.buttons})
+
+
 def verified_parts(run: Run, state: RunState, workspaces: Workspaces) -> list[Outgoing]:
     return [
         with_files(

@@ -89,6 +89,8 @@ async def _prepare(gateway: GatewayContext, incoming: Incoming, ids: Sequence[in
 
 
 async def _route(request: Request, ids: Sequence[int]) -> Effect:
+    if refusal := request.channel.refusal(request.incoming):
+        raise Refusal(refusal)
     edited = request.incoming.is_edit
     edit = await read_by_key(request.services.store, partial(edits.meaning, request)) if edited else None
     if edited and edit is None:

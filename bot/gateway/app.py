@@ -76,7 +76,8 @@ async def running(
     services, store = engine.services, engine.store
     by_name = {channel.name: channel for channel in channels}
     sender = Sender(store, by_name)
-    presenter = Presenter(config, services, everything=serving)
+    terse = [channel.name for channel in channels if not channel.capabilities.progress]
+    presenter = Presenter(config, services, everything=serving, terse=terse)
     clustered = serving and config.cluster is not None
 
     async def send() -> None:

@@ -29,8 +29,10 @@ def code_of(row: Row, button: Button) -> str:
 
 
 def is_skipped(row: Row, channel: Channel) -> bool:
-    """Says whether a row has nothing to send: it is a draft or an edit, and the channel can't show it."""
+    """Says whether a row has nothing to send: it is progress, a draft or an edit, and the channel can't show it."""
     capabilities = channel.capabilities
+    if row.message.quiet and not capabilities.progress:
+        return True
     if capabilities.edits:
         return row.is_moot
     if row.message.draft:

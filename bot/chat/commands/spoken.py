@@ -46,6 +46,12 @@ class BotCommands(Commands):
         subcommand, rest = first_word(command.argument)
         return command.name == "users" and subcommand.lower() in _USERS_SUBCOMMANDS and bool(rest)
 
+    def takes_paragraphs(self, command: Command) -> bool:
+        subcommand = first_word(command.argument)[0].lower()
+        if command.name in ("remind", "schedule", "watch"):
+            return bool(subcommand) and subcommand not in (*_SUBCOMMANDS, "cap")
+        return command.name in (*_TAKE_ANY_TEXT, "quick", "revise") or (command.name, subcommand) == ("skills", "edit")
+
 
 def _read(text: str, known: Collection[str], *, mentioned: bool) -> Command | None:
     """Returns the command in a message to the bot. In doubt it is a sentence, which the chat agent can act on."""
