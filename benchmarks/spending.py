@@ -1,8 +1,9 @@
 """How long an admin waits for the console's Spending page of a busy installation.
 
 The ledger holds 30 days of 1,000 runs a day, each of ten calls, which 50 people made on five blueprints, chosen at
-random. A browser's request for the whole page is timed by the clock and in CPU. The target is against the plain way to
-get the same sums: one query that joins each call to its run. All figures are medians.
+random. Each person is in one of five teams' budgets, and asks in private or in the team's group. A browser's request
+for the whole page is timed by the clock and in CPU. The target is against the plain way to get the same sums: one query
+that joins each call to its run. All figures are medians.
 """
 
 import random
@@ -28,7 +29,7 @@ from engine.money import dollars
 from engine.store.tables import calls, runs
 from engine.values import new_id
 
-DAYS, PEOPLE, BLUEPRINTS = 30, 50, 5
+DAYS, PEOPLE, BLUEPRINTS, TEAMS = 30, 50, 5, 5
 STAGES = ("plan", *["execute"] * 4, *["verify"] * 3, "compose", "check")
 CALL_COST = 1000
 
@@ -69,7 +70,7 @@ async def measure(runs_a_day: int = 1000, turns: int = 7) -> list[Figure]:
 
 
 def _plain_sums(connection: Connection) -> None:
-    keys = (calls.c.day, calls.c.person, runs.c.blueprint, calls.c.model, calls.c.stage)
+    keys = (calls.c.day, calls.c.person, runs.c.blueprint, calls.c.model, calls.c.stage, runs.c.place, calls.c.budgets)
     joined = calls.outerjoin(runs, runs.c.id == calls.c.run_id)
     connection.execute(select(*keys, *SUMS).select_from(joined).group_by(*keys)).all()
 
@@ -80,13 +81,15 @@ def _store_day(days_ago: int, count: int, blueprints: list[library.Revision], co
     run_rows: list[dict[str, Any]] = []
     call_rows: list[dict[str, Any]] = []
     for _ in range(count):
-        run_id, person, blueprint = new_id(), f"bench:{chance.randrange(PEOPLE)}", chance.choice(blueprints)
-        run = {"id": run_id, "objective": "Compare two offers", "state": "succeeded", "person": person, "place": person}
+        run_id, number, blueprint = new_id(), chance.randrange(PEOPLE), chance.choice(blueprints)
+        person, team = f"bench:{number}", f"team-{number % TEAMS}"
+        chat = chance.choice((person, f"bench:{team}"))
+        run = {"id": run_id, "objective": "Compare two offers", "state": "succeeded", "person": person, "place": chat}
         of_blueprint = {"blueprint": blueprint.name, "blueprint_id": blueprint.id, "revision": 1}
         run_rows.append({**run, **of_blueprint, "created_at": at, "ended_at": at})
         accounts = [f"total_monthly:{day:%Y-%m}", f"user_daily:{day.date()}:{person}", f"run:{run_id}"]
         call = {"job_id": run_id, "run_id": run_id, "person": person, "blueprint": blueprint.id, "model": "scripted"}
-        call |= {"day": str(day.date()), "state": "billed"}
+        call |= {"day": str(day.date()), "state": "billed", "chat": chat, "budgets": team}
         money = {"accounts": accounts, "reserved": 9 * CALL_COST, "cost": CALL_COST, "started_at": at}
         call_rows += [{"id": new_id(16), "stage": stage, **call, **money} for stage in STAGES]
     connection.execute(insert(runs), run_rows)

@@ -19,7 +19,8 @@ from engine.store.base import Store
 from engine.store.tables import blueprints, calls
 
 Grouping = Literal["day", "person", "blueprint", "model", "stage", "chat", "budget"]
-GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)  # in the order of `ix_calls_spending`
+GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
+_INDEXED = ("day", "person", "chat", "budget", "blueprint", "model", "stage")  # as in `ix_calls_spending`
 CALLS_IN_A_READ = 20_000  # a read also takes the rest of the day on which it reaches this number
 
 
@@ -45,7 +46,7 @@ class Breakdown:
     ) -> Self:
         """Reads the whole period in one statement."""
         # Grouping by the leading columns of the index needs no sorting, so only the far fewer sums are sorted.
-        leading = GROUPINGS[: max(map(GROUPINGS.index, groupings), default=0) + 1]
+        leading = _INDEXED[: max(map(_INDEXED.index, groupings), default=0) + 1]
         columns = [calls.c.budgets.label(name) if name == "budget" else calls.c[name] for name in leading]
         in_period = select(*columns, *(figure.label(f"sum_{number}") for number, figure in enumerate(SUMS)))
         in_period = in_period.where(calls.c.day.between(str(since), str(until)))

@@ -53,7 +53,8 @@ def _show(request: Request, connection: Connection, words: list[str]) -> str:
         return paragraphs(*map(_standing, standing), report(connection, services, viewer, *days, budget=found))
     if not (managed := request.do(connection, budgets.standings)):
         none = f"There are no budgets. Add one in {request.command('console')}, or in the config."
-        return none if viewer.admin else paragraphs(_here(request, connection), "You manage no budget.")
+        said = none if viewer.admin else paragraphs(_here(request, connection), "You manage no budget.")
+        return f"{said} {request.command('usage')} shows what is spent, and the limits."
     name = managed[0].budget.name if len(managed) == 1 else "NAME"
     return paragraphs(
         *map(_standing, managed[:MOST_LISTED]),

@@ -45,7 +45,7 @@ calls = Table(
     # It holds every column that the Spending page adds up, so that the page reads no row of the table.
     Index(
         "ix_calls_spending",
-        *("day", "person", "blueprint", "model", "stage", "chat", "budgets", "own_key", "state"),
+        *("day", "person", "chat", "budgets", "blueprint", "model", "stage", "own_key", "state"),
         *("cost", "reserved", "input_tokens", "output_tokens", "cached_tokens"),
     ),
     Index("ix_calls_assumed", "state", "day", sqlite_where=text("state = 'at_most'")),

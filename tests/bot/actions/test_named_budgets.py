@@ -195,6 +195,20 @@ async def test_a_voice_note_is_transcribed_only_within_the_budget(surfaces, purs
     assert standing.uses["month"].spent == micro(1) + provider.bill
 
 
+async def test_a_webhooks_run_is_under_its_chats_budget_and_one_that_lists_it(surfaces, purser):
+    hook = {"secret": "hook-0123456789abcdef", "objective": "Explain this alert", "to": ROOM}
+    listed = {"room": {"chats": [ROOM], "monthly_usd": 0}, "alerts": {"people": ["hook:alerts"], "monthly_usd": 0}}
+    await purser.restart(hooks={"alerts": hook}, budgets=listed)
+    olga = await surfaces.olga.client()
+    await olga.send("POST", "/hooks/alerts", {"Authorization": f"Bearer {hook['secret']}"}, json={"disk": "full"})
+
+    for name in listed:
+        await surfaces.olga.chat.sees(f"The {name} budget's monthly limit is reached")
+        assert purser.provider.bill == 0
+        await surfaces.olga.chat.command(f"budget raise {name} to 5")
+    await surfaces.olga.chat.in_group().sees("The composed answer")
+
+
 async def test_a_slack_channels_budget_covers_a_mention_that_opens_a_thread(purser, ada_on_slack):
     ada = ada_on_slack.in_group()
     await purser.start(budgets={"room": {"chats": [f"slack:{ada.chat}"], "daily_usd": 0}})

@@ -17,7 +17,7 @@ from engine.values import Refusal
 
 PERIODS = {"7": "7 days", "30": "30 days", "90": "90 days", "month": "This month", "last-month": "Last month"}
 LONGEST_DAYS = 366
-_KINDS_OF_WORK: tuple[Grouping, ...] = ("chat", "budget", "blueprint", "model", "stage")
+_KINDS_OF_WORK: tuple[Grouping, ...] = ("blueprint", "model", "stage")
 
 
 async def show(visit: Visit) -> web.Response:
@@ -25,9 +25,11 @@ async def show(visit: Visit) -> web.Response:
     budget = await _budget(visit)
     # One report by all the groupings would have tens of thousands of rows in a busy month.
     report, work = await asyncio.gather(
-        _report(visit, period, budget, "day", "person"), _report(visit, period, budget, *_KINDS_OF_WORK)
+        _report(visit, period, budget, "day", "person", "chat", "budget"),
+        _report(visit, period, budget, *_KINDS_OF_WORK),
     )
     lists = {"person": report.spent.by("person")} if report.of_everyone else {}
+    lists |= {grouping: report.spent.by(grouping) for grouping in ("chat", "budget")}
     lists |= {grouping: work.spent.by(grouping) for grouping in _KINDS_OF_WORK}
     if budget or not any(row.key for row in lists["budget"]):
         del lists["budget"]

@@ -27,6 +27,6 @@ def upgrade() -> None:
         "UPDATE calls SET chat = (SELECT nullif(runs.place, '') FROM runs WHERE runs.id = calls.run_id)"
         " WHERE run_id IS NOT NULL"
     )
-    grouped_by = ["day", "person", "blueprint", "model", "stage", "chat", "budgets", "own_key", "state"]
+    grouped_by = ["day", "person", "chat", "budgets", "blueprint", "model", "stage", "own_key", "state"]
     summed = ["cost", "reserved", "input_tokens", "output_tokens", "cached_tokens"]
     op.create_index("ix_calls_spending", "calls", [*grouped_by, *summed])
