@@ -77,6 +77,8 @@ class Channel(ABC):
     in_turn: Callable[[Loop], Awaitable[None]] | None = None
     # Set before `start`. It says whether a person is let in, for a channel that has to decide on invitations.
     is_admitted: Callable[[str], Awaitable[bool]] | None = None
+    # Set before `start`. It gives a chat's language, for what a channel says unasked. `send` already speaks it.
+    language_in: Callable[[Address], Awaitable[str]] | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         """Keeps `threads_under_messages` and `capabilities.threads` equal, whichever of them a class declares."""
@@ -206,6 +208,10 @@ class Channel(ABC):
 
     async def name_of(self, person: str) -> str:
         """Returns a person's display name, for platforms whose messages don't carry one."""
+        return ""
+
+    async def locale_of(self, person: str) -> str:
+        """Returns a tag for `Sender.language`, for platforms whose messages don't carry one. It may not raise."""
         return ""
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from channels.messages import Command
+from purser_common.language import ENGLISH, speaking, translated
 
 
 class Commands(dict[str, str]):
@@ -14,11 +15,17 @@ class Commands(dict[str, str]):
     default = "help"  # what the command prefix means with nothing after it, and so does a bare mention
     description = "Send a command"  # for a platform that lists all commands as one entry of its menu
     usage_hint = "COMMAND"  # what may follow that entry
+    language = ENGLISH  # of the menu, for people whose own language Purser lacks
 
     @staticmethod
     def of(names: Collection[str]) -> "Commands":
         """Returns `names` itself if it is a Commands, and otherwise the commands with those names."""
         return names if isinstance(names, Commands) else Commands(dict.fromkeys(names, ""))
+
+    def in_language(self, language: str) -> dict[str, str]:
+        """Returns each command's help, translated. The first use of a language reads its catalogue."""
+        with speaking(language):
+            return {name: translated(description) for name, description in self.items()}
 
     def after_prefix(self, text: str) -> Command:
         """Reads what follows the platform's command prefix. That is always a command, though it may not exist."""

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from bot.cards.text import counted, lines, quoted
 from engine.library.reading import LONGEST_NAME
 from engine.library.shelves import EVERYONE, GROUP, Document, Shelf
+from purser_common.language import gettext, ngettext, translated
 
 
 def whose(owner: str) -> str:
     """Names a library to someone who asks from its own chat."""
     return (
-        "everyone's library"
+        gettext("everyone's library")
         if owner == EVERYONE
-        else "this chat's library"
+        else gettext("this chat's library")
         if owner.startswith(GROUP)
-        else "your library"
+        else gettext("your library")
     )
 
 
@@ -22,24 +23,42 @@ def name(text: str) -> str:
     return f"**{quoted(text, LONGEST_NAME)}**"
 
 
+def title(owner: str) -> str:
+    """Like `whose`, for a heading or the start of a sentence."""
+    if owner == EVERYONE:
+        return gettext("Everyone's library")
+    return gettext("This chat's library") if owner.startswith(GROUP) else gettext("Your library")
+
+
 def contents(shelf: Shelf, shown: Sequence[Document]) -> str | None:
     if not shown:
         return None
     more = shelf.documents - len(shown)
     return lines(
-        f"**{whose(shelf.owner).capitalize()}**, {counted(shelf.documents, 'document')}",
-        *(
-            f"- {quoted(one.name, LONGEST_NAME)}{f' (version {one.version})' if one.version > 1 else ''}"
-            for one in shown
-        ),
-        f"- and {more:,} more" if more > 0 else None,
+        f"**{title(shelf.owner)}**, {translated(counted(shelf.documents, 'document'))}",
+        *(f"- {_entry(one)}" for one in shown),
+        "- " + ngettext("and {count} more", "and {count} more", more) if more > 0 else None,
     )
 
 
 def received(document: Document) -> str:
-    size = counted(document.passages, "passage")
+    values = {
+        "name": name(document.name),
+        "library": whose(document.owner),
+        "size": counted(document.passages, "passage"),
+    }
     if document.version == 1:
-        done = f"Added {name(document.name)} to {whose(document.owner)}: {size}."
+        # Translators: {library} is such as "your library", and {size} such as "3 passages".
+        done = gettext("Added {name} to {library}: {size}.", **values)
     else:
-        done = f"Replaced {name(document.name)} in {whose(document.owner)} with version {document.version}: {size}."
+        done = gettext(
+            "Replaced {name} in {library} with version {version}: {size}.", version=str(document.version), **values
+        )
     return " ".join([done, *(quoted(note, 300) for note in document.notes)])
+
+
+def _entry(document: Document) -> str:
+    shown = quoted(document.name, LONGEST_NAME)
+    if document.version == 1:
+        return shown
+    return gettext("{name} (version {version})", name=shown, version=str(document.version))

@@ -4,7 +4,7 @@ from typing import Literal
 
 from sqlalchemy import Connection
 
-from bot.cards.text import address_of, paragraphs, quoted
+from bot.cards.text import STATE_NAMES, address_of, paragraphs, quoted
 from bot.config.schema import Config
 from bot.records import people
 from channels.messages import Address, Outgoing
@@ -12,6 +12,7 @@ from engine.events import RunStarted
 from engine.run.listing import Run
 from engine.schema.blueprint import Notification
 from engine.values import shortened
+from purser_common.language import gettext
 
 
 def targets(
@@ -38,12 +39,14 @@ def targets(
 
 def asked(question: Outgoing, run_id: str, start: RunStarted, target: Address) -> Outgoing:
     """Gives a question a subject line. The sender says how to answer it on a channel that has no buttons."""
-    return question.model_copy(update={"title": f"Needs an answer: {shortened(start.objective, 80)}"})
+    title = gettext("Needs an answer: {objective}", objective=shortened(start.objective, 80))
+    return question.model_copy(update={"title": title})
 
 
 def finished(run: Run, finish: Outgoing, answer: Outgoing | None) -> Outgoing:
     return Outgoing(
-        title=f"Run {run.state}: {shortened(run.objective, 80)}",
+        # Translators: a subject line, such as "Run failed: Compare the offers".
+        title=gettext("Run {state}: {objective}", state=STATE_NAMES[run.state], objective=shortened(run.objective, 80)),
         markdown=paragraphs(f"**{quoted(run.objective, 300)}**", finish.markdown, answer.markdown if answer else None),
         files=answer.files if answer else (),
     )

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
+from functools import cache, partial
 
 import structlog
 from sqlalchemy import Connection
@@ -11,8 +12,9 @@ from sqlalchemy import Connection
 from bot.cards import drafts, evidence, notifications, outages, questions, run
 from bot.cards.run import card_slot, finish_slot
 from bot.cards.text import address_of, leaves_code_open, paragraphs
+from bot.cards.wording import for_each_chat
 from bot.config.schema import Config
-from bot.records import outbox, people
+from bot.records import chats, outbox, people
 from channels.markdown import escape
 from channels.messages import Address, Outgoing
 from engine import questions as stored_questions
@@ -35,6 +37,7 @@ from engine.schema.question import LimitQuestion
 from engine.services import Services
 from engine.store import job_search, jobs
 from engine.store.base import Topic, wait_for
+from purser_common.language import current, gettext, translated
 
 log = structlog.get_logger()
 
@@ -108,7 +111,10 @@ def present(
 
 
 class _JobPresenter:
-    """Writes one job's messages into the outbox, inside one transaction."""
+    """Writes one job's messages into the outbox, inside one transaction.
+
+    A message is passed around as a function that words it, since only the chat that it goes to decides its language.
+    """
 
     def __init__(
         self,
@@ -129,7 +135,8 @@ class _JobPresenter:
 
     def card(self) -> None:
         if self._run and self._state and (address := address_of(self._state.start.requester)):
-            card = run.card(self._run, self._state, time.time())
+            with self._speaking_in(address):
+                card = run.card(self._run, self._state, time.time())
             if self._state.end:
                 outbox.revise(self._connection, card_slot(self._id), card)
             elif self._has_card or not self._state.scheduled:  # a scheduled run may end with nothing to say
@@ -146,24 +153,25 @@ class _JobPresenter:
             case NearLimit():
                 self._warn(event)
             case Overrun():
-                notice = questions.overrun(event)
+                notice = partial(questions.overrun, event)
                 told = self._tell_admins(notice, f"overrun:{self._id}:{event.model}")
                 self._say(event.requester, notice, f"overrun:{self._id}:{event.model}", unless_among=told)
-            case TurnEnded():
-                self._reply(event)
+            case TurnEnded() if address := address_of(event.speaker):
+                with self._speaking_in(address):
+                    self._reply(event, address)
             case Gathered() if self._state and (event.problems or event.caveat):
-                self._say(self._state.start.requester, run.lacking(event))
+                self._say(self._state.start.requester, partial(run.lacking, event))
             case WentOffline() if self._state:
-                notice = outages.waiting(event, self._services.periods.zone)
+                notice = partial(outages.waiting, event, self._services.periods.zone)
                 self._say(self._state.start.requester, notice, f"offline:{self._id}{':cap' * event.for_write_off}")
             case WentOffline(speaker=Requester() as speaker) if address := address_of(speaker):
-                notice = outages.waiting(event, self._services.periods.zone)
-                drafts.replace_last(self._connection, self._id, address, notice)
+                notice = partial(outages.waiting, event, self._services.periods.zone)
+                drafts.replace_last(self._connection, self._id, address, self._for_each_chat(notice)(address))
             case RunEnded():
                 self._finish()
 
     def _warn(self, event: NearLimit) -> None:
-        notice, limit, told = questions.near_limit(event), event.limit, []
+        notice, limit, told = partial(questions.near_limit, event), event.limit, []
         if limit.scope.startswith("total") or limit.approvers or limit.budget:
             told = self._tell_admins(notice, questions.warning_slot(limit.account, event.ceiling), also=limit.approvers)
         if not limit.budget:  # how a budget stands is for its managers to know
@@ -171,45 +179,55 @@ class _JobPresenter:
 
     def _ask(self, seq: int, question: Question) -> None:
         zone, slot = self._services.periods.zone, questions.slot(question.id, self._id)
-        message = questions.ask(question, self._id, self._state, zone, self._services.workspaces)
+        # It may store a file, so it is made once for each language.
+        asked = cache(lambda _: questions.ask(question, self._id, self._state, zone, self._services.workspaces))
+
+        def at_home() -> Outgoing:
+            return asked(current())
+
+        def elsewhere() -> Outgoing:
+            return questions.away_from_home(at_home(), question, self._id) if self._state else at_home()
+
+        def without_objective() -> Outgoing:
+            text = questions.at_limit(question, zone, waits=bool(self._state))
+            return Outgoing(markdown=text, buttons=(questions.raise_button(question),))
+
         if not self._state:
             drafts.leave_last(self._connection, self._id)
-        self._say(question.requester, message, f"{slot}{seq}")
+        self._say(question.requester, at_home, f"{slot}{seq}")
         told = [address_of(question.requester)]
         if self._state:
-            message = questions.away_from_home(message, question, self._id)
             for target in notifications.targets(self._connection, self._config, self._state.start, "approval"):
-                notice = notifications.asked(message, self._id, self._state.start, target)
+                with self._speaking_in(target):
+                    notice = notifications.asked(elsewhere(), self._id, self._state.start, target)
                 outbox.put_once(self._connection, target, notice, f"{slot}{seq}:{target.key}", job_id=self._id)
                 told.append(target)
         if isinstance(question, LimitQuestion):
             # Many jobs may reach one limit. Each admin hears of it once, and without the others' objectives.
-            shared = Outgoing(
-                markdown=questions.at_limit(question, zone, waits=bool(self._state)), buttons=message.buttons[:1]
-            )
-            self._tell_admins(shared, _admins_slot(question), but=told, also=question.limit.approvers)
+            self._tell_admins(without_objective, _admins_slot(question), but=told, also=question.limit.approvers)
         elif question.admin_only:
-            self._tell_admins(message, f"{slot}admin", but=told, job_id=self._id)  # so that erasure finds it
+            self._tell_admins(elsewhere, f"{slot}admin", but=told, job_id=self._id)  # so that erasure finds it
 
     def _settle(self, answer: Answered) -> None:
         asked = stored_questions.find(self._connection, answer.question_id)
         [question] = [entry.question for entry in asked if entry.job_id == self._id]
         # A turn doesn't wait at a limit, but its button stays good.
         if self._state or not question.shared:
-            outcome = questions.settled(question, answer, self._id)
+            outcome = self._for_each_chat(partial(questions.settled, question, answer, self._id))
             outbox.revise(self._connection, questions.slot(question.id, self._id), outcome)
         if question.limit and answer.choice == "lifted" and all(entry.choice for entry in asked):
-            outbox.revise(self._connection, _admins_slot(question), questions.limit_lifted(question))
+            lifted = self._for_each_chat(partial(questions.limit_lifted, question))
+            outbox.revise(self._connection, _admins_slot(question), lifted)
             # If the limit is set back, the same question is asked again, and the admins have to hear of it.
             outbox.vacate_all(self._connection, f"{_admins_slot(question)}:")
 
-    def _reply(self, ended: TurnEnded) -> None:
+    def _reply(self, ended: TurnEnded, address: Address) -> None:
         slot, answered = drafts.reply_slot(self._id, ended.turn), ended.state == "answered"
         if not ended.text:
-            drafts.leave(self._connection, slot, None if answered else "⏹ This reply was not finished.")
-        if (ended.text or ended.files) and (address := address_of(ended.speaker)):
+            drafts.leave(self._connection, slot, None if answered else "⏹ " + gettext("This reply was not finished."))
+        if ended.text or ended.files:
             # The notice goes first: an answer that ends inside a code block would swallow it.
-            parts = [ended.text, evidence.not_found(ended.untraced)]
+            parts = [translated(ended.text), evidence.not_found(ended.untraced)]
             in_order = reversed(parts) if leaves_code_open(ended.text) else parts
             text = paragraphs(outages.answered_by(ended.fallbacks), *in_order)
             message = Outgoing(markdown=text if answered else f"⚠ {escape(text)}", answer=answered)
@@ -222,22 +240,33 @@ class _JobPresenter:
         assert state
         if found.silent:
             return
-        finish = run.finish(found, state)
-        answer = run.answer(found, state, self._services.workspaces) if found.state == "succeeded" else None
-        address = address_of(state.start.requester)
+
+        def ending() -> tuple[Outgoing, Outgoing | None]:
+            answer = run.answer(found, state, self._services.workspaces) if found.state == "succeeded" else None
+            return run.finish(found, state), answer
+
+        ending_for = for_each_chat(self._connection, self._config, ending)
+        if address := address_of(state.start.requester):
+            with self._speaking_in(address):
+                self._finish_at_home(address, *ending_for(address))
+        for target in notifications.targets(self._connection, self._config, state.start, "finish"):
+            with self._speaking_in(target):
+                notice = notifications.finished(found, *ending_for(target))
+            outbox.put_once(self._connection, target, notice, f"{finish_slot(self._id)}:{target.key}", job_id=self._id)
+
+    def _finish_at_home(self, address: Address, finish: Outgoing, answer: Outgoing | None) -> None:
+        assert self._run
+        assert self._state
+        finish = self._with_feedback(finish)
         # A terminal prints the answer alone on stdout.
-        if answer and address and address.channel != "terminal" and run.fits_one_message(state):
-            self._answer_with_receipt(address, run.with_answer(self._with_feedback(finish), found, state, answer.files))
-        elif answer and address and address.channel in self._terse:
-            whole = run.above_finish_line(answer, self._with_feedback(finish))
-            self._say(state.start.requester, whole, finish_slot(self._id))
+        if answer and address.channel != "terminal" and run.fits_one_message(self._state):
+            self._answer_with_receipt(address, run.with_answer(finish, self._run, self._state, answer.files))
+        elif answer and address.channel in self._terse:
+            self._put(address, run.above_finish_line(answer, finish), finish_slot(self._id))
         else:
             if answer:
-                self._say(state.start.requester, answer, f"answer:{self._id}")
-            self._say(state.start.requester, self._with_feedback(finish), finish_slot(self._id))
-        notice = notifications.finished(found, finish, answer)
-        for target in notifications.targets(self._connection, self._config, state.start, "finish"):
-            outbox.put_once(self._connection, target, notice, f"{finish_slot(self._id)}:{target.key}", job_id=self._id)
+                self._put(address, answer, f"answer:{self._id}")
+            self._put(address, finish, finish_slot(self._id))
 
     def _answer_with_receipt(self, address: Address, message: Outgoing) -> None:
         """A prompt answer takes its card's place. A later one is a new message, since an edit notifies nobody."""
@@ -275,11 +304,19 @@ class _JobPresenter:
         return run.with_feedback(finish, given.choice, people.find(self._connection, given.person).name or given.person)
 
     def _say(
-        self, to: Requester, message: Outgoing, slot: str | None = None, unless_among: list[Address] | None = None
+        self,
+        to: Requester,
+        word: Callable[[], Outgoing],
+        slot: str | None = None,
+        unless_among: list[Address] | None = None,
     ) -> None:
         address = address_of(to)
         if address is None or address.key in [told.key for told in unless_among or ()]:
             return
+        with self._speaking_in(address):
+            self._put(address, word(), slot)
+
+    def _put(self, address: Address, message: Outgoing, slot: str | None) -> None:
         self._introduce(address)
         if slot:
             outbox.put_once(self._connection, address, message, slot, job_id=self._id, under=self._under)
@@ -288,7 +325,7 @@ class _JobPresenter:
 
     def _tell_admins(
         self,
-        message: Outgoing,
+        word: Callable[[], Outgoing],
         slot: str,
         but: Sequence[Address | None] = (),
         job_id: str | None = None,
@@ -300,6 +337,13 @@ class _JobPresenter:
         others = [chat for chat in map(people.private_chat, also) if chat.channel in self._config.channel_settings]
         everyone = {chat.chat_key: chat for chat in (*people.admins(self._connection, self._config), *others)}
         admins = [chat for key, chat in everyone.items() if key not in skipped]
+        message_for = self._for_each_chat(word)
         for admin in admins:
-            outbox.put_once(self._connection, admin, message, f"{slot}:{admin.chat_key}", job_id=job_id)
+            outbox.put_once(self._connection, admin, message_for(admin), f"{slot}:{admin.chat_key}", job_id=job_id)
         return admins
+
+    def _speaking_in(self, address: Address) -> AbstractContextManager[None]:
+        return chats.speaking_in(self._connection, self._config, address)
+
+    def _for_each_chat(self, word: Callable[[], Outgoing]) -> Callable[[Address], Outgoing]:
+        return for_each_chat(self._connection, self._config, word)

@@ -4,7 +4,18 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from bot.cards import evidence
-from bot.cards.text import STATE_SIGNS, bar, counted, duration, leaves_code_open, lines, paragraphs, quoted, stop_button
+from bot.cards.text import (
+    STATE_NAMES,
+    STATE_SIGNS,
+    bar,
+    counted,
+    duration,
+    leaves_code_open,
+    lines,
+    paragraphs,
+    quoted,
+    stop_button,
+)
 from channels.messages import Button, File, Outgoing
 from engine.budget.usage import Spending
 from engine.events import Delivery, Gathered
@@ -16,21 +27,25 @@ from engine.run.follow_up import ANSWER, EARLIER
 from engine.run.listing import Run
 from engine.run.state import NodeState, RunState
 from engine.values import id_for
+from purser_common.language import gettext, joined, ngettext, pgettext, phrase, translated
 
 ALSO_AS_FILE_ABOVE = 12_000  # characters
 LONGEST_WITH_RECEIPT = 3000  # bytes
 MOST_SOURCES_NAMED = 6
 QUESTION_SLOTS = "question:"  # how the slot of every message that shows a question begins
 
-_NODE_SIGNS = {
-    "waiting": "○",
-    "working": "◐",
-    "verifying": "◕",
-    "rejected": "↻",
-    "verified": "✓",
-    "failed": "✗",
-    "skipped": "✗",
+_PHASES = {
+    "waiting": ("○", phrase("waiting")),
+    # Translators: this and the next words say how far one part (a node) of a run is.
+    "working": ("◐", phrase("working")),
+    "verifying": ("◕", phrase("verifying")),
+    "rejected": ("↻", phrase("rejected")),
+    "verified": ("✓", phrase("verified")),
+    "failed": ("✗", phrase("failed")),
+    "skipped": ("✗", phrase("skipped")),
 }
+# Translators: how a run ended, as a heading.
+_ENDINGS = {"succeeded": phrase("Finished"), "failed": phrase("Failed"), "stopped": phrase("Stopped")}
 
 
 def card_slot(run_id: str) -> str:
@@ -48,7 +63,8 @@ def finish_slot(run_id: str) -> str:
 
 def card(run: Run, state: RunState, now: float, assumed: int = 0) -> Outgoing:
     """A run's progress card. Its cost leaves out open calls, whose reservations would make it jump up and down."""
-    spent = cost_in_words(run.settled, assumed or run.settled_assumed, run.cap)
+    spent = translated(cost_in_words(run.settled, assumed or run.settled_assumed, run.cap))
+    took = translated(duration((run.ended_at or now) - run.created_at))
     return Outgoing(
         markdown=paragraphs(
             lines(f"{STATE_SIGNS[run.state]} **{quoted(run.objective, 120)}**", _revises(state), _doing(run, state)),
@@ -56,10 +72,9 @@ def card(run: Run, state: RunState, now: float, assumed: int = 0) -> Outgoing:
             lines(
                 _started_by(state),
                 _sources(state),
-                f"{bar(run.settled, run.cap)} {spent}"
-                f" · {duration((run.ended_at or now) - run.created_at)} · `{run.id}`",
+                f"{bar(run.settled, run.cap)} {spent} · {took} · `{run.id}`",
                 None if state.end else _usual_cost(state),
-                "It went on after a restart." if state.resumed else None,
+                gettext("It went on after a restart.") if state.resumed else None,
                 *_fallbacks(state),
             ),
         ),
@@ -70,9 +85,13 @@ def card(run: Run, state: RunState, now: float, assumed: int = 0) -> Outgoing:
 
 def answer(run: Run, state: RunState, workspaces: Workspaces) -> Outgoing:
     assert state.answer
-    missing = lines(*(f"- {quoted(node.node.title, 80)} (unverified): {_why(node)}" for node in state.unverified))
+    missing = [
+        "- " + gettext("{title} (unverified): {why}", title=quoted(node.node.title, 80), why=_why(node))
+        for node in state.unverified
+    ]
+    notice = paragraphs(lines(f"⚠ **{gettext('This answer leaves out:')}**", *missing), "---") if missing else None
     # The notice goes first: an answer that ends inside a code block would swallow it.
-    text = paragraphs(missing and f"⚠ **This answer leaves out:**\n{missing}", missing and "---", state.answer.text)
+    text = paragraphs(notice, state.answer.text)
     return with_files(Outgoing(markdown=text, answer=True), run.id, state.files, workspaces)
 
 
@@ -113,8 +132,13 @@ def verified_parts(run: Run, state: RunState, workspaces: Workspaces) -> list[Ou
 def unverified_parts(run: Run, state: RunState, workspaces: Workspaces) -> list[Outgoing]:
     parts = []
     for work in state.unverified_work:
-        why = f"It was rejected: {quoted(work.feedback, 400)}" if work.feedback else "Nobody has checked it."
-        text = paragraphs(lines(f"⚠ **Unverified: {quoted(work.title, 80)}**", why), work.text)
+        why = (
+            gettext("It was rejected: {why}", why=quoted(work.feedback, 400))
+            if work.feedback
+            else gettext("Nobody has checked it.")
+        )
+        heading = gettext("Unverified: {title}", title=quoted(work.title, 80))
+        text = paragraphs(lines(f"⚠ **{heading}**", why), work.text)
         files = [file.model_copy(update={"name": f"unverified-{file.name}"}) for file in work.files]
         parts.append(with_files(Outgoing(markdown=text), run.id, files, workspaces))
     return parts
@@ -138,59 +162,81 @@ def finish(run: Run, state: RunState, assumed: int = 0) -> Outgoing:
         _passed(state),
         evidence.tally(findings),
     ]
-    heading = {"succeeded": "Finished", "failed": "Failed", "stopped": "Stopped"}[state.end.state]
-    verdicts = ("Accept", "Revise", "Discard") if state.end.state == "succeeded" else ("Revise", "Discard")
-    buttons = [
-        *(Button(label=label, payload=f"{label.lower()}:{run.id}") for label in verdicts),
-        Button(label="Details", payload=f"details:{run.id}"),
-        Button(label="Run again", payload=f"again:{run.id}"),
-    ]
-    if findings:
-        buttons.insert(0, Button(label="Sources", payload=f"sources:{run.id}"))
-    if state.unverified_work:
-        buttons.append(Button(label="Show unverified work", payload=f"unverified:{run.id}"))
-    offer = None
+    heading, offer = translated(_ENDINGS[state.end.state]), None
     if state.verified and state.end.state != "succeeded":
-        buttons.insert(0, Button(label="Show verified parts", payload=f"parts:{run.id}", style="primary"))
-        offer = f"Verified and kept: {', '.join(quoted(node.node.title, 60) for node in state.verified)}."
-    line = f"{STATE_SIGNS[run.state]} **{heading}** · {' · '.join(filter(None, figures))} · `{run.id}`"
+        titles = ", ".join(quoted(node.node.title, 60) for node in state.verified)
+        offer = gettext("Verified and kept: {titles}.", titles=titles)
+    line = f"{STATE_SIGNS[run.state]} **{heading}** · {translated(joined(figures, ' · '))} · `{run.id}`"
     missing = evidence.not_found(one.text for _, one in findings if not one.traced)
     return Outgoing(
-        markdown=lines(line, missing, quoted(state.end.reason, 700), *_fallbacks(state), offer), buttons=tuple(buttons)
+        markdown=lines(line, missing, quoted(state.end.reason, 700), *_fallbacks(state), offer),
+        buttons=_finish_buttons(run.id, state),
+    )
+
+
+def _finish_buttons(run_id: str, state: RunState) -> tuple[Button, ...]:
+    assert state.end
+    succeeded = state.end.state == "succeeded"
+    offered = [
+        ("parts", pgettext("button", "Show verified parts"), state.verified and not succeeded),
+        ("sources", pgettext("button", "Sources"), state.findings and succeeded),
+        ("accept", pgettext("button", "Accept"), succeeded),
+        ("revise", pgettext("button", "Revise"), True),
+        ("discard", pgettext("button", "Discard"), True),
+        ("details", pgettext("button", "Details"), True),
+        ("again", pgettext("button", "Run again"), True),
+        ("unverified", pgettext("button", "Show unverified work"), state.unverified_work),
+    ]
+    return tuple(
+        Button(label=label, payload=f"{verb}:{run_id}", style="primary" if verb == "parts" else "plain")
+        for verb, label, applies in offered
+        if applies
     )
 
 
 def with_feedback(finish_line: Outgoing, choice: str, by: str) -> Outgoing:
     """Adds the feedback to a finish line. The other choices keep their buttons, so that it can be changed."""
-    said = {"accept": "accepted it", "revise": "asked for a revision", "discard": "discarded it"}[choice]
+    who = quoted(by, 60)
+    said = {
+        # Translators: "it" is a run's answer.
+        "accept": gettext("{who} accepted it.", who=who),
+        "revise": gettext("{who} asked for a revision.", who=who),
+        "discard": gettext("{who} discarded it.", who=who),
+    }[choice]
     buttons = tuple(b for b in finish_line.buttons if choice == "revise" or not b.payload.startswith(f"{choice}:"))
-    return Outgoing(markdown=lines(finish_line.markdown, f"{quoted(by, 60)} {said}."), buttons=buttons)
+    return Outgoing(markdown=lines(finish_line.markdown, said), buttons=buttons)
 
 
 def details(run: Run, state: RunState, by_stage: Sequence[Spending], by_model: Sequence[Spending] = ()) -> str:
     nodes = [
-        f"- {_node_line(node, ended=bool(state.end))}"
-        + _helped_by(node, state)
-        + (f". {'Last rejected for' if node.phase == 'verified' else 'Reason'}: {_why(node)}" if node.feedback else "")
+        f"- {_node_line(node, ended=bool(state.end))}{_helped_by(node, state)}{_last_feedback(node)}"
         for node in state.nodes.values()
     ]
+    about = gettext(
+        "Run `{run}`, {state}, for {who}, on the blueprint {blueprint} (revision {revision}).",
+        run=run.id,
+        state=STATE_NAMES[run.state],
+        who=quoted(state.start.requester.label, 60),
+        blueprint=quoted(run.blueprint),
+        revision=str(run.revision),
+    )
+    spent = gettext("Spent {cost}", cost=cost_in_words(run.spent, run.assumed, run.cap))
     return paragraphs(
         lines(
             f"{STATE_SIGNS[run.state]} **{quoted(run.objective, 300)}**",
-            f"Run `{run.id}`, {run.state}, for {quoted(state.start.requester.label, 60)},"
-            f" on the blueprint {quoted(run.blueprint)} (revision {run.revision}).",
+            about,
             quoted(state.end.reason, 700) if state.end else None,
             *_fallbacks(state),
         ),
-        "Its journal and files have been removed." if state.pruned else lines(*nodes),
-        lines(f"**Spent {cost_in_words(run.spent, run.assumed, run.cap)}**", *map(_spending_line, by_stage)),
-        lines("**By model**", *map(_spending_line, by_model)) if by_model else None,
+        gettext("Its journal and files have been removed.") if state.pruned else lines(*nodes),
+        lines(f"**{spent}**", *map(_spending_line, by_stage)),
+        lines(f"**{gettext('By model')}**", *map(_spending_line, by_model)) if by_model else None,
     )
 
 
 def one_line(run: Run) -> str:
-    money = cost_in_words(run.spent, run.assumed, run.cap)
-    state = "nothing to say" if run.silent else run.state
+    money = translated(cost_in_words(run.spent, run.assumed, run.cap))
+    state = gettext("nothing to say") if run.silent else translated(STATE_NAMES[run.state])
     return f"{STATE_SIGNS[run.state]} `{run.id}` {quoted(run.objective, 60)} · {state} · {money}"
 
 
@@ -198,7 +244,7 @@ def lacking(gathered: Gathered) -> Outgoing:
     unread = [f"- {quoted(problem, 400)}" for problem in gathered.problems]
     return Outgoing(
         markdown=paragraphs(
-            lines("⚠ The run goes on without these links:", *unread) if unread else None,
+            lines("⚠ " + gettext("The run goes on without these links:"), *unread) if unread else None,
             f"⚠ {quoted(gathered.caveat, 400)}" if gathered.caveat else None,
         )
     )
@@ -206,8 +252,16 @@ def lacking(gathered: Gathered) -> Outgoing:
 
 def _passed(state: RunState) -> str:
     if state.blueprint.is_direct:
-        return "verified" if state.verified else ""
-    return f"{len(state.verified)} of {counted(len(state.nodes), 'node')} passed" if state.nodes else ""
+        return gettext("verified") if state.verified else ""
+    if not state.nodes:
+        return ""
+    # Translators: a node is one part of a run's plan.
+    return ngettext(
+        "{passed} of {count} node passed",
+        "{passed} of {count} nodes passed",
+        len(state.nodes),
+        passed=len(state.verified),
+    )
 
 
 def _sources(state: RunState) -> str | None:
@@ -216,36 +270,46 @@ def _sources(state: RunState) -> str | None:
     inherited = [source for source in taken if (source.path or "").startswith(f"{EARLIER}/")]
     names = [quoted(source.name, 60) for source in taken if source not in inherited]
     if more := len(names[MOST_SOURCES_NAMED:]):
-        names[MOST_SOURCES_NAMED:] = [f"{more} more"]
+        names[MOST_SOURCES_NAMED:] = [ngettext("{count} more", "{count} more", more)]
     if inherited:
         files = [
             quoted(PurePosixPath(source.path or "").name, 40) for source in inherited if source.path != str(ANSWER)
         ]
-        parts = [*["its answer"][: len(inherited) - len(files)], *files[:MOST_SOURCES_NAMED]]
-        names.append(f"the previous run ({', '.join(parts)})")
-    return f"Sources: {', '.join(names)}" if names else None
+        parts = [*[gettext("its answer")][: len(inherited) - len(files)], *files[:MOST_SOURCES_NAMED]]
+        names.append(gettext("the previous run ({parts})", parts=", ".join(parts)))
+    return gettext("Sources: {names}", names=", ".join(names)) if names else None
 
 
 def _usual_cost(state: RunState) -> str:
-    start, budget = state.start, state.blueprint.budget
-    if start.usual_cost is None:  # no run of this kind has finished yet
-        return (
-            f"Runs on {quoted(start.blueprint_name)} should usually cost under {dollars(min(budget.hint, budget.cap))}."
-        )
-    return f"Runs on {quoted(start.blueprint_name)} usually cost about {dollars(start.usual_cost)}."
+    name, budget, usual = quoted(state.start.blueprint_name), state.blueprint.budget, state.start.usual_cost
+    if usual is None:  # no run of this kind has finished yet
+        most = dollars(min(budget.hint, budget.cap))
+        return gettext("Runs on {blueprint} should usually cost under {cost}.", blueprint=name, cost=most)
+    return gettext("Runs on {blueprint} usually cost about {cost}.", blueprint=name, cost=dollars(usual))
 
 
 def _spending_line(row: Spending) -> str:
-    unpaid = f" and {row.unpaid_calls:,} that cost nothing" if row.unpaid_calls else ""
-    return (
-        f"- {quoted(row.key or '', 80)}: {cost_in_words(row.cost, row.assumed)},"
-        f" {counted(row.paid_calls, 'call')}{unpaid}, {row.input_tokens:,} tokens in and {row.output_tokens:,} out"
-    )
+    calls = counted(row.paid_calls, "call")
+    if row.unpaid_calls:
+        # Translators: {calls} is such as "3 calls", and {count} is a number of further calls.
+        calls = ngettext(
+            "{calls} and {count} that cost nothing",
+            "{calls} and {count} that cost nothing",
+            row.unpaid_calls,
+            calls=calls,
+        )
+    tokens = gettext("{read} tokens in and {written} out", read=row.input_tokens, written=row.output_tokens)
+    figures = joined([cost_in_words(row.cost, row.assumed), calls, tokens], ", ")
+    return f"- {quoted(row.key or '', 80)}: {translated(figures)}"
 
 
 def _fallbacks(state: RunState) -> list[str]:
     return [
-        f"The model {quoted(fallback.model, 60)} answered in place of {quoted(fallback.instead_of, 60)}."
+        gettext(
+            "The model {model} answered in place of {other}.",
+            model=quoted(fallback.model, 60),
+            other=quoted(fallback.instead_of, 60),
+        )
         for fallback in state.fallbacks.values()
     ]
 
@@ -253,56 +317,88 @@ def _fallbacks(state: RunState) -> list[str]:
 def _started_by(state: RunState) -> str | None:
     """Says where a run comes from, if nobody in the chat was seen to ask for it."""
     by = state.start.requester
-    how = "" if hook_named(by.person) else " through the API"
-    return f"Started by {quoted(by.label, 60)}{how}." if by.remote else None
+    if not by.remote:
+        return None
+    if hook_named(by.person):
+        return gettext("Started by {who}.", who=quoted(by.label, 60))
+    return gettext("Started by {who} through the API.", who=quoted(by.label, 60))
 
 
 def _revises(state: RunState) -> str | None:
-    revises = state.start.revises
-    return f"Revises `{revises.run_id}`: {quoted(revises.comments[-1], 120)}" if revises else None
+    if not (revises := state.start.revises):
+        return None
+    return gettext("Revises `{run}`: {comment}", run=revises.run_id, comment=quoted(revises.comments[-1], 120))
 
 
 def _helped_by(node: NodeState, state: RunState) -> str:
     skill = None if node.node.reuse else state.skills.get(node.node.skill)
-    return f" · skill `{skill.name}` v{skill.version}" if skill else ""
+    return " · " + gettext("skill `{name}` v{version}", name=skill.name, version=str(skill.version)) if skill else ""
+
+
+def _last_feedback(node: NodeState) -> str:
+    if not node.feedback:
+        return ""
+    if node.phase == "verified":
+        return ". " + gettext("Last rejected for: {why}", why=_why(node))
+    return ". " + gettext("Reason: {why}", why=_why(node))
 
 
 def _doing(run: Run, state: RunState) -> str:
     if run.silent:
-        return "Finished, with nothing to say."
+        return gettext("Finished, with nothing to say.")
     if state.end:
-        return {"succeeded": "Finished.", "failed": "Failed.", "stopped": "Stopped."}[state.end.state]
+        return {"succeeded": gettext("Finished."), "failed": gettext("Failed."), "stopped": gettext("Stopped.")}[
+            state.end.state
+        ]
     if state.offline:
-        return "Waiting for the model's provider. It goes on by itself."
+        return gettext("Waiting for the model's provider. It goes on by itself.")
     if limit := next((question.limit for question in state.open_questions if question.limit), None):
-        return f"Paused at the {name_of(limit)} limit." if limit.ends_at else "Paused at its cap."
+        return (
+            gettext("Paused at the {limit} limit.", limit=name_of(limit))
+            if limit.ends_at
+            else gettext("Paused at its cap.")
+        )
     if any(question.kind == "sign_in" for question in state.open_questions):
-        return "Waiting for a sign-in."
+        return gettext("Waiting for a sign-in.")
     if state.open_questions:
-        return "Waiting for an answer to its question."
+        return gettext("Waiting for an answer to its question.")
     if run.direct:
-        node = next(iter(state.nodes.values()), None)
-        doing = "Verifying" if node and node.phase in ("verifying", "verified") else "Working"
-        return f"{doing}, try {node.attempt}…" if node and node.attempt > 1 else f"{doing}…"
+        return _doing_directly(next(iter(state.nodes.values()), None))
     if not state.nodes:
-        return "Planning…"
+        return gettext("Planning…")
     if state.ready or state.fatal:
-        return "Working…"
+        return gettext("Working…")
     return (
-        "Checking the answer…" if state.compositions and not state.compositions[-1].verdict else "Writing the answer…"
+        gettext("Checking the answer…")
+        if state.compositions and not state.compositions[-1].verdict
+        else gettext("Writing the answer…")
     )
 
 
 def _node_line(node: NodeState, *, ended: bool) -> str:
     title, unfinished = quoted(node.node.title, 60), ended and node.phase != "verified"
     if node.lost or unfinished:
-        return f"✗ {title} · unverified"
+        return f"✗ {title} · {gettext('unverified')}"
     if node.node.reuse:
-        return f"✓ {title} · reused"
-    return f"{_NODE_SIGNS[node.phase]} {title} · {node.phase}" + (f", try {node.attempt}" if node.attempt > 1 else "")
+        # Translators: a part of a run that was taken over from an earlier run.
+        return f"✓ {title} · " + gettext("reused")
+    sign, phase = _PHASES[node.phase]
+    if node.attempt > 1:
+        # Translators: such as "working, try 2". "Try" is a noun.
+        phase = phrase("{phase}, try {number}", phase=phase, number=node.attempt)
+    return f"{sign} {title} · {translated(phase)}"
+
+
+def _doing_directly(node: NodeState | None) -> str:
+    verifying = node and node.phase in ("verifying", "verified")
+    if not (node and node.attempt > 1):
+        return gettext("Verifying…") if verifying else gettext("Working…")
+    if verifying:
+        return gettext("Verifying, try {number}…", number=node.attempt)
+    return gettext("Working, try {number}…", number=node.attempt)
 
 
 def _why(node: NodeState) -> str:
     if node.impossible:
-        return f"it can't be done here. {quoted(node.output, 400)}"
-    return quoted(node.feedback, 200) or "it did not pass review"
+        return gettext("it can't be done here. {why}", why=quoted(node.output, 400))
+    return quoted(node.feedback, 200) or gettext("it did not pass review")

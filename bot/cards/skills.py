@@ -1,10 +1,12 @@
-"""What a chat is shown about skills. The functions that return plain text also serve the command line."""
+"""What a chat is shown about skills. The functions that give phrases also serve the command line."""
 
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Literal
 
 from sqlalchemy import Connection
 
-from bot.cards.text import counted, lines, paragraphs, quoted, visible
+from bot.cards.text import counted, escaped, lines, paragraphs, quoted, visible
+from bot.cards.wording import for_each_chat
 from bot.config.schema import Config
 from bot.records import outbox, people
 from channels.markdown import code_block, escape
@@ -17,18 +19,30 @@ from engine.skills import library, review
 from engine.skills.library import PENDING, Version
 from engine.skills.reports import Attempt, Evaluation, Reports, Safety, SafetyResult
 from engine.skills.review import Dossier
+from purser_common.language import gettext, joined, pgettext, phrase, plural_phrase, translated
 
 if TYPE_CHECKING:
     from engine.learning.learner import Learnt
 
 LONGEST_SHOWN_DIFF = 1800  # characters; the whole of a longer one comes as a file
 MOST_FINDINGS = 12
-UNDER_WAY = "A pass of learning is under way. It makes the reports of every draft."
-ALREADY_UNDER_WAY = "A pass of learning is already under way, and makes every draft's reports. No other was started."
+UNDER_WAY = phrase("A pass of learning is under way. It makes the reports of every draft.")
+ALREADY_UNDER_WAY = phrase(
+    "A pass of learning is already under way, and makes every draft's reports. No other was started."
+)
 _SAFETY = {
-    "passed": "passed",
-    "failed": "failed, so it can not be published",
-    "unreadable": "unreadable, so it can not be published until its reports are made again",
+    # Translators: the results of a skill's safety report.
+    "passed": phrase("passed"),
+    "failed": phrase("failed, so it can not be published"),
+    "unreadable": phrase("unreadable, so it can not be published until its reports are made again"),
+}
+_STANDINGS = {
+    # Translators: the states of a version of a skill.
+    "draft": phrase("draft"),
+    "in_review": phrase("in review"),
+    "published": phrase("published"),
+    "rejected": phrase("rejected"),
+    "retired": phrase("retired"),
 }
 
 
@@ -40,12 +54,13 @@ def slot(version: Version) -> str:
 def announce(connection: Connection, config: Config, services: Services) -> None:
     """Shows each version that is in review to each admin, once."""
     for version in library.search(connection, states=["in_review"]):
-        card = None
-        for admin in people.admins(connection, config):
-            if not outbox.in_slot(connection, own := slot(version) + admin.chat_key):
-                reader = Requester(person=admin.chat_key, admin=True)
-                card = card or for_review(review.dossier(connection, reader, version.name, version.number), services)
-                outbox.put_once(connection, admin, card, own)
+        admins = people.admins(connection, config)
+        if untold := [admin for admin in admins if not outbox.in_slot(connection, slot(version) + admin.chat_key)]:
+            reader = Requester(person=untold[0].chat_key, admin=True)
+            dossier = review.dossier(connection, reader, version.name, version.number)
+            card = for_each_chat(connection, config, partial(for_review, dossier, services))
+            for admin in untold:
+                outbox.put_once(connection, admin, card(admin), slot(version) + admin.chat_key)
 
 
 def for_review(dossier: Dossier, services: Services) -> Outgoing:
@@ -56,82 +71,132 @@ def for_review(dossier: Dossier, services: Services) -> Outgoing:
     if len(diff) > LONGEST_SHOWN_DIFF:
         whole = services.workspaces.store(version.job_id, f"{version.name}.diff.txt", diff.encode())
         files.append(File(name=whole.name, path=services.workspaces.path(whole)))
-        shown += f"\n\n**That is only its beginning.** The whole change is in {escape(whole.name)}."
+        shown += "\n\n" + gettext(
+            "**That is only its beginning.** The whole change is in {file}.", file=escape(whole.name)
+        )
     choices = []
     if version.state in PENDING:
-        first = ["Retry"] if dossier.reports.can_be_retried else [] if dossier.reports.obstacle else ["Publish"]
-        choices = [*first, "Edit", "Reject"]
-    findings = report_lines(dossier.reports, MOST_FINDINGS)
+        first = ["retry"] if dossier.reports.can_be_retried else [] if dossier.reports.obstacle else ["publish"]
+        choices = [*first, "edit", "reject"]
+    labels = {
+        "retry": pgettext("button", "Retry"),
+        "publish": pgettext("button", "Publish"),
+        "edit": pgettext("button", "Edit"),
+        "reject": pgettext("button", "Reject"),
+    }
+    findings = map(translated, report_lines(dossier.reports, MOST_FINDINGS))
     return Outgoing(
-        markdown=paragraphs(f"📘 **{escape(heading(dossier))}**", shown, escape(services.mask("\n".join(findings)))),
-        buttons=tuple(Button(label=label, payload=f"skill:{label.lower()}:{version.job_id}") for label in choices),
+        markdown=paragraphs(f"📘 **{escaped(heading(dossier))}**", shown, escape(services.mask("\n".join(findings)))),
+        buttons=tuple(Button(label=labels[verb], payload=f"skill:{verb}:{version.job_id}") for verb in choices),
         files=tuple(files),
     )
 
 
 def decided(version: Version) -> str:
-    return f"{version.label} is {version.standing}, by {version.decided_by}. {version.note}".strip()
+    # Translators: such as "invoices v2 is published, by Ada."
+    said = phrase(
+        "{skill} is {state}, by {who}.", skill=version.label, state=_STANDINGS[version.state], who=version.decided_by
+    )
+    return joined([said, version.note.rstrip()])
 
 
 def heading(dossier: Dossier) -> str:
     version = dossier.version
-    origin = "learnt from accepted runs" if version.origin == "learnt" else f"{version.origin} by {version.author}"
-    replaces = f", in place of v{dossier.replaces.number}" if dossier.replaces and version.state in PENDING else ""
-    return f"{version.label}: {version.standing}, {origin}{replaces}"
+    origins = {
+        "learnt": phrase("learnt from accepted runs"),
+        "imported": phrase("imported by {who}", who=version.author),
+        "edited": phrase("edited by {who}", who=version.author),
+    }
+    facts = [_STANDINGS[version.state], origins[version.origin]]
+    if dossier.replaces and version.state in PENDING:
+        facts.append(phrase("in place of v{version}", version=str(dossier.replaces.number)))
+    return joined([version.label, joined(facts, ", ")], ": ")
 
 
 def report_lines(reports: Reports, most_findings: int | None = None) -> list[str]:
-    def title(name: str, report: Safety | Evaluation) -> str:
-        return f"{name} (stale: it judged the text before the edit)" if reports.is_stale(report) else name
+    def titled(name: str, report: Safety | Evaluation, text: str) -> str:
+        if reports.is_stale(report):
+            name = phrase("{report} (stale: it judged the text before the edit)", report=name)
+        return joined([name, text], ": ")
 
     if not (reports.safety and reports.evaluation):
-        return ["Its reports have not been made yet."]
+        return [phrase("Its reports have not been made yet.")]
     safety, evaluation = reports.safety, reports.evaluation
     findings = sorted(safety.findings, key=lambda finding: not finding.blocks)
-    shown = [f"{title('Safety', safety)}: {_SAFETY[safety.result]}"]
+    shown = [titled(phrase("Safety"), safety, _SAFETY[safety.result])]
     shown += [
-        f"{'✗' if finding.blocks else '⚠'} {finding.text}{finding.where and f' ({finding.where})'}"
+        joined(["✗" if finding.blocks else "⚠", finding.text, finding.where and f"({finding.where})"])
         for finding in findings[:most_findings]
     ]
     if left := findings[len(findings[:most_findings]) :]:
-        shown.append(f"… and {len(left)} more")
-    cases = len(evaluation.replays)
-    shown.append(f"{title('Evaluation', evaluation)}: {counted(cases, 'case')}. {evaluation.note}".strip())
-    if cases:
-        for side, (passed, cost) in (
-            ("With", evaluation.totals("with_draft")),
-            ("Without", evaluation.totals("without")),
-        ):
-            shown.append(f"{side} it: {passed} of {cases} passed, for {dollars(cost)}")
-    return shown + [
-        f"• {replay.title[:60]} (run {replay.run_id}{', a source of it' if replay.learnt_from else ''}): "
-        f"{_outcome(replay.with_draft)} with it, {_outcome(replay.without)} without"
-        for replay in evaluation.replays
+        shown.append(joined(["…", plural_phrase("and {count} more", "and {count} more", len(left))]))
+    cases = plural_phrase("{count} case.", "{count} cases.", len(evaluation.replays))
+    shown.append(titled(phrase("Evaluation"), evaluation, joined([cases, evaluation.note])))
+    return shown + _replay_lines(evaluation)
+
+
+def _replay_lines(evaluation: Evaluation) -> list[str]:
+    if not evaluation.replays:
+        return []
+
+    def totals(side: Literal["with_draft", "without"]) -> str:
+        passed, cost = evaluation.totals(side)
+        return phrase(
+            "{passed} of {cases} passed, for {cost}", passed=passed, cases=len(evaluation.replays), cost=dollars(cost)
+        )
+
+    shown: list[str] = [
+        # Translators: "it" is a skill, here and in the next lines.
+        phrase("With it: {totals}", totals=totals("with_draft")),
+        phrase("Without it: {totals}", totals=totals("without")),
     ]
+    for replay in evaluation.replays:
+        values = {
+            "title": replay.title[:60],
+            "run": replay.run_id,
+            "helped": _outcome(replay.with_draft),
+            "alone": _outcome(replay.without),
+        }
+        if replay.learnt_from:
+            line = phrase("{title} (run {run}, a source of it): {helped} with it, {alone} without", **values)
+        else:
+            # Translators: {helped} and {alone} are "passed" or "rejected".
+            line = phrase("{title} (run {run}): {helped} with it, {alone} without", **values)
+        shown.append(joined(["•", line]))
+    return shown
 
 
 def pass_outcome(learnt: "Learnt") -> str:
-    ready = [f"{version.label} is in review." for version in learnt.for_review]
-    return " ".join([*learnt.problems, *ready, *learnt.dropped]) or "There was nothing to work on."
+    ready = [phrase("{skill} is in review.", skill=version.label) for version in learnt.for_review]
+    return joined([*learnt.problems, *ready, *learnt.dropped]) or phrase("There was nothing to work on.")
 
 
 def state_in_list(version: Version, safety: SafetyResult | None) -> str:
-    return version.standing if safety in (None, "passed") else f"{version.standing}, safety report {safety}"
+    state = _STANDINGS[version.state]
+    if safety == "failed":
+        return phrase("{state}, safety report failed", state=state)
+    return phrase("{state}, safety report unreadable", state=state) if safety == "unreadable" else state
 
 
 def one_version(version: Version, figures: Figures, safety: SafetyResult | None = None) -> str:
-    used = counted(figures.uses, "use")
+    used = [counted(figures.uses, "use")]
     if figures.judged:
-        used += (
-            f", {figures.passed_first_time} of {figures.judged} passed first time,"
-            f" {counted(figures.repeats, 'repeat')}, {dollars(figures.mean_cost)} each"
-        )
-    if figures.uses:
-        used += f"; {figures.accepted} accepted, {figures.revised} revised, {figures.discarded} discarded"
-    return lines(
-        f"**{escape(version.label)}** · {state_in_list(version, safety)} · {used}", quoted(version.description, 160)
+        used += [
+            gettext("{passed} of {judged} passed first time", passed=figures.passed_first_time, judged=figures.judged),
+            counted(figures.repeats, "repeat"),
+            # Translators: the mean cost of a use of a skill.
+            gettext("{cost} each", cost=dollars(figures.mean_cost)),
+        ]
+    feedback = gettext(
+        "{accepted} accepted, {revised} revised, {discarded} discarded",
+        accepted=figures.accepted,
+        revised=figures.revised,
+        discarded=figures.discarded,
     )
+    record = joined([joined(used, ", "), feedback if figures.uses else None], "; ")
+    line = joined([f"**{escape(version.label)}**", state_in_list(version, safety), record], " · ")
+    return lines(translated(line), quoted(version.description, 160))
 
 
 def _outcome(attempt: Attempt) -> str:
-    return "passed" if attempt.passed else "rejected"
+    return phrase("passed") if attempt.passed else phrase("rejected")

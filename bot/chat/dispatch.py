@@ -31,6 +31,9 @@ RETRY_DELAYS = (1, 2, 4, 8, 15, 30)
 
 async def dispatch(gateway: GatewayContext, incoming: Incoming, ids: Sequence[int]) -> None:
     """Handles one message. While the machine lacks disk space or file handles, this and later messages wait."""
+    if incoming.private and not incoming.sender.language:
+        locale = await gateway.channels[incoming.address.channel].locale_of(incoming.sender.id)
+        incoming = incoming.model_copy(update={"sender": incoming.sender.model_copy(update={"language": locale})})
     own = access.platform_language(incoming)
     look_up = partial(chats.language, config=gateway.config, address=incoming.address, platform_language=own)
     with speaking(await patiently(lambda: read_by_key(gateway.services.store, look_up))):

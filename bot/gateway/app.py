@@ -28,6 +28,7 @@ from bot.gateway.hook_runner import HookRunner
 from bot.gateway.loops import cancel, in_background
 from bot.gateway.scheduler import Scheduler
 from bot.outbox.sender import Sender
+from bot.records import chats
 from bot.records import hooks as hook_rows
 from bot.records import inbox as inbox_rows
 from bot.records import outbox as outbox_rows
@@ -35,9 +36,10 @@ from bot.records import schedules as schedule_rows
 from bot.records.bookmarks import StoredBookmarks
 from channels.base import Channel, Loop
 from channels.errors import Misconfigured
+from channels.messages import Address
 from engine.engine import GRACE_SECONDS, Engine
 from engine.services import ChatTool, Services
-from engine.store.base import Store, Topic
+from engine.store.base import Store, Topic, read_by_key
 from engine.values import Refusal
 
 __all__ = ["Gateway", "equipped", "is_serving", "running", "sole_gateway"]
@@ -75,10 +77,14 @@ async def running(
     """Runs a gateway for the length of the block. With `serving`, it also takes over the work of dead processes."""
     services, store = engine.services, engine.store
     by_name = {channel.name: channel for channel in channels}
-    sender = Sender(store, by_name)
     terse = [channel.name for channel in channels if not channel.capabilities.progress]
     presenter = Presenter(config, services, everything=serving, terse=terse)
     clustered = serving and config.cluster is not None
+
+    def language_in(connection: Connection, address: Address) -> str:
+        return chats.language(connection, presenter.config, address)  # a reload replaces that config
+
+    sender = Sender(store, by_name, language_in)
 
     async def send() -> None:
         try:
@@ -117,8 +123,11 @@ async def running(
             await start_loops(lambda: retention.keep_up(store, config.data_dir, config.retention))
         for channel in channels:
             channel.is_admitted = partial(access.is_admitted, context, channel.name)
+            channel.language_in = lambda address: read_by_key(store, partial(language_in, address=address))
+            menu = catalog.menu()
+            menu.language = config.language
             try:
-                await channel.start(inbox.receive, catalog.menu())
+                await channel.start(inbox.receive, menu)
             except Misconfigured as error:
                 raise Refusal(f"{channel.name}: {error}") from None
         if serving:

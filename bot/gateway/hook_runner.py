@@ -17,6 +17,7 @@ from engine.files import folders
 from engine.store import jobs
 from engine.store.base import Topic, wait_for
 from engine.values import Refusal, new_id
+from purser_common.language import phrase
 
 log = structlog.get_logger()
 
@@ -86,7 +87,7 @@ class HookRunner:
             why = str(refusal)
         except Exception:  # the other hooks must go on
             log.exception("can't start a webhook's run; it will be tried again", hook=hook.name)
-            why = "Purser ran into an internal error; its log has the details."
+            why = phrase("Purser ran into an internal error; its log has the details.")
         self._retry_at[hook.name] = self._gateway.now() + RETRY_SECONDS
         await self._store.write(lambda c: starting.report_no_start(self._gateway.within(c), hook, why))
 

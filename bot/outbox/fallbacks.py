@@ -9,6 +9,7 @@ from bot.records.outbox import UNEDITABLE, Row
 from channels.base import Channel
 from channels.markdown import escape
 from channels.messages import Button, Outgoing
+from purser_common.language import gettext
 
 CHOOSE = "choose"  # the command that presses a button by its code
 _SYMBOLS = "23456789bcdfghjkmnpqrstvwxz"  # no vowels, so that a code spells no word, and nothing like 0 or 1
@@ -52,12 +53,19 @@ def message_for(row: Row, channel: Channel) -> Outgoing:
         return message
     if channel.capabilities.receives:
         command = f"{channel.command_prefix}{CHOOSE}"
-        how = "\n".join(f"- {escape(one.label)}: send `{command} {code_of(row, one)}`" for one in message.buttons)
+        how = "\n".join(
+            # Translators: stands for a button where there are none, as in "Allow: send `/choose k7b2xq`".
+            "- "
+            + gettext("{label}: send `{command}`", label=escape(one.label), command=f"{command} {code_of(row, one)}")
+            for one in message.buttons
+        )
     elif row.job_id:
-        how = (
-            f"This can't be answered here. Open run `{row.job_id}` in the console, "
-            f"or type `purser resume {row.job_id}` on the machine that Purser runs on."
+        how = gettext(
+            "This can't be answered here. Open run `{run}` in the console, "
+            "or type `{command}` on the machine that Purser runs on.",
+            run=row.job_id,
+            command=f"purser resume {row.job_id}",
         )
     else:
-        how = "This can't be answered here. Use a chat or the console."
+        how = gettext("This can't be answered here. Use a chat or the console.")
     return message.model_copy(update={"markdown": f"{message.markdown}\n\n{how}", "buttons": ()})

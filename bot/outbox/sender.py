@@ -22,6 +22,7 @@ from channels.messages import Address, Outgoing
 from engine.stopwatch import Observer, timed
 from engine.store.base import Store, StoreUnavailable, Topic, read_by_key, wait_for
 from engine.store.text import mended
+from purser_common.language import ENGLISH, gettext, speaking
 
 log = structlog.get_logger()
 
@@ -51,7 +52,14 @@ class _Chat:
 
 
 class Sender:
-    def __init__(self, store: Store, channels: Mapping[str, Channel]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        channels: Mapping[str, Channel],
+        language_in: Callable[[Connection, Address], str] = lambda *_: ENGLISH,
+    ) -> None:
+        """`language_in` gives a chat's language, for the notes that the sender and the channels add to a message."""
+        self._language_in = language_in
         self.pacer = Pacer()
         self.on_send: Observer | None = None
         self._store, self._channels = store, channels
@@ -109,14 +117,20 @@ class Sender:
                 chat.changed.clear()
                 if chat.key in self._unrecorded:
                     await self._record_late(chat)
-                elif row := await read_by_key(self._store, partial(_next, chat.key)):
-                    await self._attempt(chat, row)
+                elif waiting := await read_by_key(self._store, partial(self._next_with_language, chat.key)):
+                    row, language = waiting
+                    with speaking(language):
+                        await self._attempt(chat, row)
                 elif not chat.changed.is_set():
                     break
         except Exception:
             log.exception("can't work on the outbox; it will be tried again", chat=chat.key)
         finally:
             del self._chats[chat.key]
+
+    def _next_with_language(self, chat: str, connection: Connection) -> tuple[Row, str] | None:
+        row = _next(chat, connection)
+        return (row, self._language_in(connection, row.address)) if row else None
 
     async def _record_late(self, chat: _Chat) -> None:
         try:
@@ -245,7 +259,8 @@ def _set_aside(row: Row, index: int, pieces: list[Outgoing], error: ChannelError
     if kept := outbox.in_slot(connection, slot):
         outbox.record(connection, kept, state="failed", error=_reason(error))
     if isinstance(error, TooLarge):
-        outbox.put(connection, row.address, escape(f"{piece.files[0].name} is too large to send here."))
+        notice = gettext("{file} is too large to send here.", file=piece.files[0].name)
+        outbox.put(connection, row.address, escape(notice))
     _record_sent(row, index, len(pieces), None, connection)
 
 

@@ -6,6 +6,7 @@ storing another message there edits the one that was sent.
 
 import hashlib
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -105,14 +106,18 @@ def progress(
         _replace(connection, row, message, state="pending", urgent=False, position=time.time())
 
 
-def revise(connection: Connection, slot_prefix: str, message: Outgoing) -> None:
-    """Edits every message whose slot begins with `slot_prefix`, such as a question once it is answered."""
+def revise(connection: Connection, slot_prefix: str, message: Outgoing | Callable[[Address], Outgoing]) -> None:
+    """Edits every message whose slot begins with `slot_prefix`, such as a question once it is answered.
+
+    Where they may be in chats with different languages, `message` is a function that words it for each.
+    """
     found = select(outbox).where(_slot_begins_with(slot_prefix), outbox.c.state != "failed")
     for row in connection.execute(found).all():
+        revised = message(Address.model_validate_json(row.address)) if callable(message) else message
         if row.opens and row.state == "pending" and row.message_id is None:
-            _replace(connection, row, message)  # others are threaded under it, so it has to go out
+            _replace(connection, row, revised)  # others are threaded under it, so it has to go out
         else:
-            _replace(connection, row, message, state="revised", urgent=False, position=time.time())
+            _replace(connection, row, revised, state="revised", urgent=False, position=time.time())
 
 
 def in_slot(connection: Connection, slot: str) -> Row | None:

@@ -20,6 +20,7 @@ from discord.http import INTERNAL_API_VERSION, HTTPClient, Route
 from channels.discord.settings import DiscordSettings
 from channels.errors import ChannelError, Misconfigured, RateLimited, TooLarge, Unavailable, Undeliverable
 from channels.transfers import read_chunks
+from purser_common.language import phrase
 from purser_common.outbound.errors import ProxyOrTlsError
 from purser_common.outbound.sessions import open_session
 
@@ -114,7 +115,9 @@ class Api:
         with as_channel_errors():
             async with self._open().session.get(url, timeout=aiohttp.ClientTimeout(total=TRANSFER_SECONDS)) as response:
                 if response.status != 200:
-                    raise LinkExpired(f"Discord no longer has the file (status {response.status})")
+                    raise LinkExpired(
+                        phrase("Discord no longer has the file (status {status})", status=response.status)
+                    )
                 return await read_chunks(response.content.iter_any(), max_bytes)
 
     def new_client(self) -> Http:

@@ -15,11 +15,12 @@ from channels.discord.api import Api, Json
 from channels.discord.places import Places, time_of
 from channels.errors import ChannelError
 from channels.messages import Command, Form, Incoming, Press, Sender
+from purser_common.language import gettext, language_of, phrase, speaking, translated
 
 log = structlog.get_logger()
 
 FORM_SECONDS = 1.5  # A form has to be the first answer, so a bare command waits this long for Purser to ask for one.
-NOT_STORED = "Purser could not store that, so nothing was done. Please try again."
+NOT_STORED = phrase("Purser could not store that, so nothing was done. Please try again.")
 
 _COMMAND, _PRESS, _FORM = 2, 3, 5  # the types of interaction
 _SAY, _WAIT, _ACKNOWLEDGE, _OPEN_FORM = 4, 5, 6, 9  # the types of answer
@@ -63,7 +64,9 @@ class Interactions:
 
     async def _handle(self, interaction: Json) -> None:
         try:
-            await self._store_and_answer(interaction)
+            # Only the person sees these answers, and the chat's language is in a database that may be the trouble.
+            with speaking(language_of(interaction.get("locale") or "") or self._commands.language):
+                await self._store_and_answer(interaction)
         except ChannelError as error:
             log.info("a Discord interaction was not answered", reason=str(error))
         except intake.UNREADABLE as error:  # The error's text would quote it.
@@ -76,7 +79,9 @@ class Interactions:
         asked = incoming.content
         # Commands are offered also where the bot can't post. Work that is paid for there would never be seen.
         if isinstance(asked, Command) and (lacking := permissions.lacking_to_post(interaction, incoming)):
-            refusal = f"I can't post here, so nothing was done. I need these permissions: {', '.join(lacking)}."
+            refusal = gettext(
+                "I can't post here, so nothing was done. I need these permissions: {names}.", names=", ".join(lacking)
+            )
             return await self._answer(interaction, _SAY, rendering.notice(refusal))
         if interaction["type"] == _COMMAND and isinstance(asked, Command) and not asked.argument:
             self._may_get_a_form[incoming.key] = interaction
@@ -84,7 +89,7 @@ class Interactions:
             await self._receive([incoming])
         except Exception:
             log.exception("could not store an interaction from Discord")
-            return await self._answer(interaction, _SAY, rendering.notice(NOT_STORED))
+            return await self._answer(interaction, _SAY, rendering.notice(translated(NOT_STORED)))
         if not isinstance(asked, Command):
             await self._answer(interaction, _ACKNOWLEDGE)
         elif asked.argument:  # Discord keeps no trace of what was typed.
@@ -122,7 +127,7 @@ class Interactions:
         return Incoming(
             key=interaction["id"],
             address=address,
-            sender=Sender(id=user["id"], name=content.name_of(user)),
+            sender=Sender(id=user["id"], name=content.name_of(user), language=interaction.get("locale") or ""),
             content=self._content(interaction["type"], interaction["data"]),
             private=private,
             sent_at=time_of(interaction["id"]),

@@ -69,11 +69,12 @@ class Link:
         return receiver
 
     async def _set_menu(self) -> None:
+        menu = await asyncio.to_thread(rendering.menu, self._commands)  # it reads every catalogue
         while True:
             try:
                 application = await self._api.call("GET", "/applications/@me")
                 path = "/applications/{application_id}/commands"
-                await self._api.call("PUT", path, rendering.menu(self._commands), application_id=application["id"])
+                await self._api.call("PUT", path, menu, application_id=application["id"])
                 return
             except ChannelError as error:
                 log.warning("could not register Discord's slash commands", reason=str(error))

@@ -1,14 +1,16 @@
 """Builds the bodies of Discord's messages, forms and command menu, within their limits."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
 from channels import markdown
+from channels.commands import Commands
 from channels.discord.api import Json
 from channels.discord.markup import literal, to_discord
 from channels.fitting import pieces, shortened, utf16_length
 from channels.messages import Button, Form, Outgoing
+from purser_common.language import phrase, speaking, translated
 
 T = TypeVar("T")
 
@@ -24,6 +26,7 @@ _BUTTON_STYLES = {"primary": 1, "plain": 2, "danger": 4}
 _PARAGRAPH = 2
 _STRING_OPTION = 3
 _IN_SERVERS_AND_THE_BOTS_DM = {"contexts": [0, 1], "integration_types": [0]}
+_LOCALES = {"de": "de", "en-GB": "en", "en-US": "en", "es-419": "es", "es-ES": "es", "ru": "ru", "zh-CN": "zh"}
 
 
 def split(message: Outgoing) -> list[Outgoing]:
@@ -65,10 +68,18 @@ def modal(form: Form) -> Json:
     return {"custom_id": form.command, "title": shortened(form.title, 45), "components": [labelled]}
 
 
-def menu(commands: Mapping[str, str]) -> list[Json]:
-    option = {"type": _STRING_OPTION, "name": TEXT_FIELD, "description": "What follows the command, if anything"}
+def menu(commands: Commands) -> list[Json]:
+    def described(text: str) -> Json:
+        def said_in(language: str) -> str:
+            with speaking(language):
+                return shortened(translated(text).strip(), 100)
+
+        localized = {locale: said_in(language) for locale, language in _LOCALES.items()}
+        return {"description": said_in(commands.language), "description_localizations": localized}
+
+    option = {"type": _STRING_OPTION, "name": TEXT_FIELD} | described(phrase("What follows the command, if anything"))
     entries = [
-        {"name": name, "description": shortened(description.strip() or name, 100), "options": [option]}
+        {"name": name, "options": [option]} | described(description if description.strip() else name)
         for name, description in commands.items()
         if re.fullmatch("[a-z0-9_-]{1,32}", name)  # Discord refuses the whole menu for one invalid name
     ]

@@ -24,6 +24,7 @@ from channels.matrix.syncing import Sync
 from channels.matrix.transcripts import Transcripts
 from channels.messages import Address, Attachment, Cue, Incoming, Outgoing, Toast, Transcript, Typing
 from channels.polling import Poller
+from purser_common.language import ENGLISH
 
 log = structlog.get_logger()
 
@@ -49,7 +50,9 @@ class MatrixChannel(Channel):
         # Two queues, so that a slow join on another server holds up nobody's buttons.
         self._room_chores = Chores("rooms to see to", invitations.importance, MOST_TRIES_TO_JOIN)
         self._button_chores = Chores("buttons to show", buttons.importance)
-        self._invitations = invitations.Invitations(account, self._rooms, self._allowed_rooms, self._admits)
+        self._invitations = invitations.Invitations(
+            account, self._rooms, self._allowed_rooms, self._admits, self._language_in
+        )
         self._poster = Poster(account, self._rooms, self._button_chores)
         self._transcripts = Transcripts(account, self._rooms)
         self._poller = Poller("Matrix")
@@ -172,6 +175,9 @@ class MatrixChannel(Channel):
 
     async def read_chat(self, address: Address, since: float, most: int) -> Transcript:
         return await self._transcripts.room(address.detour or address.chat, since, most)
+
+    async def _language_in(self, chat: str) -> str:
+        return await self.language_in(Address(channel=self.name, chat=chat)) if self.language_in else ENGLISH
 
     async def _admits(self, person: str) -> bool:
         if self.is_admitted:

@@ -13,6 +13,7 @@ from channels.matrix.events import Json, number_at, text_at
 from channels.matrix.settings import SERVER_NAME
 from channels.messages import Attachment, File
 from channels.transfers import MB, check_size, read_chunks, read_file
+from purser_common.language import phrase
 
 TRANSFER_SECONDS = 300
 USUAL_LIMIT = 50 * MB  # Synapse's, for a homeserver that doesn't say
@@ -39,7 +40,7 @@ async def download(api: Api, attachment: Attachment, max_bytes: int) -> bytes:
     """Asks only the bot's own homeserver, whatever address the sender has put into the message."""
     check_size(attachment.size, max_bytes)
     if not (media := _MEDIA.fullmatch(attachment.reference)):
-        raise Undeliverable("the file is encrypted, or is not stored on a homeserver")
+        raise Undeliverable(phrase("the file is encrypted, or is not stored on a homeserver"))
     where = path("client/v1/media/download/{}/{}", *media.groups())
     async with api.request("GET", where, seconds=TRANSFER_SECONDS, follow_redirects=True) as response:
         check_size(response.content_length, max_bytes)

@@ -16,6 +16,7 @@ from channels.matrix.chores import Chore
 from channels.matrix.events import MEMBER, MESSAGE, Event, text_at
 from channels.matrix.rooms import ENCRYPTION, TOMBSTONE, Room, Rooms
 from channels.messages import Outgoing
+from purser_common.language import phrase, speaking, translated
 
 log = structlog.get_logger()
 
@@ -23,11 +24,11 @@ STRANGERS_AN_HOUR = 20  # Each costs a few events of the account's rate, which t
 JOIN_SECONDS = 120  # a room on another server can take long
 EXPLAIN_AGAIN_SECONDS = 600
 
-NOT_FOR_GROUPS = "This bot is private. Start a direct chat with it to ask to be let in."
-_ENCRYPTED = (
-    "🔒 This room is encrypted, so I can't read what is written here, and encryption can't be turned off again."
+NOT_FOR_GROUPS = phrase("This bot is private. Start a direct chat with it to ask to be let in.")
+_ENCRYPTED = phrase(
+    "This room is encrypted, so I can't read what is written here, and encryption can't be turned off again."
 )
-_IN_A_GROUP = (
+_IN_A_GROUP = phrase(
     "Create a room with end-to-end encryption turned off, and invite me to it. "
     "Or start a direct chat with me, and I will invite you to an unencrypted one."
 )
@@ -39,8 +40,14 @@ def importance(chore: Chore) -> int:
 
 class Invitations:
     def __init__(
-        self, account: Account, rooms: Rooms, allowed_rooms: Collection[str], admits: Callable[[str], Awaitable[bool]]
+        self,
+        account: Account,
+        rooms: Rooms,
+        allowed_rooms: Collection[str],
+        admits: Callable[[str], Awaitable[bool]],
+        language_in: Callable[[str], Awaitable[str]],
     ) -> None:
+        self._language_in = language_in
         self._account, self._rooms, self._allowed_rooms, self._admits = account, rooms, allowed_rooms, admits
         self._strangers: deque[float] = deque(maxlen=STRANGERS_AN_HOUR)
         self._explained: Cache[str, bool] = Cache(1000, EXPLAIN_AGAIN_SECONDS)
@@ -75,23 +82,28 @@ class Invitations:
     async def step(self, chore: Chore) -> None:
         match chore.kind:
             case "decline":
-                await self._rooms.leave(chore.room, NOT_FOR_GROUPS)
+                await self._leave(chore.room)
             case "join" | "visit":
                 where, via = path("client/v3/join/{}", chore.room), {"via": chore.via or None}
                 await self._account.pace.turn()
                 await self._account.api.call("POST", where, {}, query=via, seconds=JOIN_SECONDS)
                 # An invitation doesn't show who is in the room.
                 if chore.kind == "visit" and not (await self._rooms.get(chore.room, fresh=True)).person:
-                    await self._rooms.leave(chore.room, NOT_FOR_GROUPS)
+                    await self._leave(chore.room)
             case "explain" if not self._explained.get(chore.room):
                 await self._explain(await self._rooms.get(chore.room, fresh=True), chore.event)
                 self._explained.put(chore.room, True)
+
+    async def _leave(self, room_id: str) -> None:
+        with speaking(await self._language_in(room_id)):
+            await self._rooms.leave(room_id, translated(NOT_FOR_GROUPS))
 
     async def _explain(self, room: Room, cause: str) -> None:
         if not (room.joined and room.present):
             return
         advice = await self._offer(room.person) if room.person else _IN_A_GROUP
-        content = rendering.content(Outgoing(markdown=f"{_ENCRYPTED} {advice}"))
+        with speaking(await self._language_in(room.person or room.id)):
+            content = rendering.content(Outgoing(markdown=f"🔒 {translated(_ENCRYPTED)} {translated(advice)}"))
         await self._account.send(room.id, MESSAGE, content, f"encrypted-{cause}")
 
     async def _offer(self, person: str) -> str:
@@ -99,8 +111,11 @@ class Invitations:
             other = await self._rooms.private_room(person)
         except Undeliverable as error:
             log.warning("can't offer an unencrypted Matrix room", reason=str(error))
-            return "I could not make an unencrypted room for us. Please ask this bot's admin to look at its log."
-        return (
-            f"I have invited you to [an unencrypted room](https://matrix.to/#/{quote(other, safe='!:')}). "
-            "Please write to me there. The admins of our homeservers can read it."
+            return phrase(
+                "I could not make an unencrypted room for us. Please ask this bot's admin to look at its log."
+            )
+        return phrase(
+            "I have invited you to [an unencrypted room]({link}). "
+            "Please write to me there. The admins of our homeservers can read it.",
+            link=f"https://matrix.to/#/{quote(other, safe='!:')}",
         )

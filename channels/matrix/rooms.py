@@ -13,6 +13,7 @@ from channels.matrix.api import Refused, path
 from channels.matrix.events import MEMBER, Event, events_at, id_at, list_at, text_at
 from channels.matrix.settings import ROOM_ID
 from channels.messages import Address
+from purser_common.language import gettext
 
 KEPT_SECONDS = 60  # A sync also drops a room that has changed. This is for a process that doesn't sync.
 ENCRYPTION, TOMBSTONE = "m.room.encryption", "m.room.tombstone"
@@ -123,7 +124,7 @@ class Rooms:
         made = await self._account.api.call("POST", "client/v3/createRoom", _PRIVATE_ROOM | {"invite": [person]})
         room = await self.get(text_at(made, "room_id"), fresh=True)
         if not room.reaches(person):
-            await self.leave(room.id, "Purser can't use this room.")
+            await self.leave(room.id, gettext("Purser can't use this room."))
             why = "the homeserver encrypts every new room" if room.encrypted else "they could not be invited"
             raise Undeliverable(f"no private room with {person} can be made: {why}")
         return room.id

@@ -166,6 +166,9 @@ class SlackChannel(Channel):
     async def name_of(self, person: str) -> str:
         return await self._people.name_of(person)
 
+    async def locale_of(self, person: str) -> str:
+        return await self._people.locale_of(person)
+
     def _note_gap(self) -> None:
         if self._catch_up:
             self._catch_up.note_gap()

@@ -6,6 +6,7 @@ from urllib.parse import urljoin
 from channels.errors import TooLarge, Undeliverable
 from channels.messages import Attachment, File
 from channels.slack.api import Api, Refused
+from purser_common.language import phrase
 
 _LARGEST_UPLOAD = 1 << 30
 _TRANSFER_SECONDS = 600
@@ -32,7 +33,9 @@ async def upload(api: Api, file: File, channel: str, thread: str | None) -> None
 
 async def download(api: Api, attachment: Attachment, max_bytes: int) -> bytes:
     too_large = TooLarge(f"{attachment.name} is over the limit of {max_bytes:,} bytes")
-    no_access = Undeliverable(f"Slack would not hand over {attachment.name}: does the app have the files:read scope?")
+    no_access = Undeliverable(
+        phrase("Slack would not hand over {file}: does the app have the files:read scope?", file=attachment.name)
+    )
     if (attachment.size or 0) > max_bytes:
         raise too_large
     url, media_type = attachment.reference, attachment.media_type

@@ -1,4 +1,4 @@
-"""Looks people up: their names, their DMs, and whether the workspace or a user group vouches for them."""
+"""Looks people up: their names, languages and DMs, and whether the workspace or a user group vouches for them."""
 
 import asyncio
 import time
@@ -28,6 +28,7 @@ class People:
         self._api, self.settings = api, settings
         self._dms: Cache[str, str] = Cache(10_000)
         self._names: Cache[str, str] = Cache(10_000, _NAME_SECONDS, clock)
+        self._locales: Cache[str, str] = Cache(10_000, _NAME_SECONDS, clock)
         self._users: Cache[str, Json] = Cache(1000, _MEMBERSHIP_SECONDS, clock)
         self._groups: Cache[str, frozenset[str]] = Cache(1000, _MEMBERSHIP_SECONDS, clock)
         self._are_bots: Cache[str, bool] = Cache(10_000)
@@ -50,6 +51,14 @@ class People:
             return ""
         profile = user.get("profile") or {}
         return self._names.put(person, profile.get("display_name") or profile.get("real_name") or user.get("name", ""))
+
+    async def locale_of(self, person: str) -> str:
+        if (locale := self._locales.get(person)) is not None:
+            return locale
+        try:
+            return self._locales.put(person, (await self._user(person)).get("locale") or "")
+        except ChannelError:
+            return ""
 
     async def names_of(self, people: Iterable[str]) -> dict[str, str]:
         """Returns the names that can be looked up quickly, by id.
@@ -110,7 +119,8 @@ class People:
 
     async def _user(self, person: str) -> Json:
         if (user := self._users.get(person)) is None:
-            user = self._users.put(person, (await self._look_up("users.info", user=person)).get("user", {}))
+            found = await self._look_up("users.info", user=person, include_locale="true")
+            user = self._users.put(person, found.get("user", {}))
         return user
 
     async def _look_up(self, method: str, **arguments: str) -> Json:

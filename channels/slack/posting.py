@@ -16,6 +16,7 @@ from channels.slack.intake import Parents
 from channels.slack.people import People
 from channels.slack.places import Detour, MessageId, is_direct, is_person
 from channels.slack.rendering import Format
+from purser_common.language import gettext
 
 T = TypeVar("T")
 
@@ -95,7 +96,7 @@ class Poster:
             if inline := await asyncio.to_thread(_as_text, file):
                 await self._send_text(address, inline)
                 return
-            notice = markdown.escape(f"I could not attach {file.name}. {refusal}")
+            notice = markdown.escape(gettext("I could not attach {file}. {reason}", file=file.name, reason=refusal))
             await self._send_text(address, Outgoing(markdown=notice))
             raise Undeliverable(f"{file.name} was not uploaded. {refusal}") from None
 
@@ -148,7 +149,9 @@ def _is_detoured(address: Address, channel: str) -> bool:
 def _detour_note(address: Address, channel: str) -> str:
     if not _is_detoured(address, channel):
         return ""
-    return f"Sent here because I can't post in <#{address.chat}>. If I'm not a member, invite me there."
+    return gettext(
+        "Sent here because I can't post in {chat}. If I'm not a member, invite me there.", chat=f"<#{address.chat}>"
+    )
 
 
 def _as_text(file: File) -> Outgoing | None:
@@ -160,6 +163,6 @@ def _as_text(file: File) -> Outgoing | None:
         return None
     if len(text) > rendering.PIECE_LIMIT or "\0" in text:
         return None
-    body = markdown.code_block(text) if text.strip() else "The file is empty."
+    body = markdown.code_block(text) if text.strip() else gettext("The file is empty.")
     first, *more = rendering.split(Outgoing(markdown=f"**{markdown.escape(file.name)}**\n\n{body}"))
     return None if more else first

@@ -10,6 +10,7 @@ from channels.messages import Button, Form, Outgoing
 from channels.slack.api import Json
 from channels.slack.intake import FORM_ID
 from channels.slack.places import FormState
+from purser_common.language import pgettext
 
 # A section's limit, which is the tightest: a piece that fits it can be posted and edited in every format.
 PIECE_LIMIT = 3000
@@ -71,8 +72,8 @@ def modal(form: Form, state: FormState) -> Json:
         "callback_id": FORM_ID,
         "private_metadata": state.model_dump_json(),
         "title": _plain_text(shortened(form.title, _TITLE_LIMIT)),
-        "submit": _plain_text("Submit"),
-        "close": _plain_text("Cancel"),
+        "submit": _plain_text(pgettext("button", "Submit")),
+        "close": _plain_text(pgettext("button", "Cancel")),
         "blocks": [{"type": "input", "block_id": FORM_ID, "label": _plain_text(form.label), "element": field}],
     }
 

@@ -14,6 +14,7 @@ from aiohttp import ClientError, ClientResponseError, ClientSession
 from channels.errors import ChannelError, ChatMoved, Misconfigured, RateLimited, TooLarge, Unavailable, Undeliverable
 from channels.telegram.settings import TelegramSettings
 from channels.transfers import check_size, read_chunks
+from purser_common.language import phrase
 from purser_common.outbound.errors import ProxyOrTlsError
 from purser_common.outbound.sessions import open_session
 
@@ -81,11 +82,11 @@ class Api:
             file = await self.call(GetFile(file_id=file_id))
         except BadRequest as refusal:
             if refusal.says("too big"):
-                raise TooLarge("Telegram lets a bot download files of up to 20 MB") from None
+                raise TooLarge(phrase("Telegram lets a bot download files of up to 20 MB")) from None
             raise
         path = file.get("file_path")
         if not path:
-            raise Undeliverable("Telegram no longer has the file")
+            raise Undeliverable(phrase("Telegram no longer has the file"))
         if path.startswith("/"):
             raise Misconfigured("the Bot API server keeps files on its own disk; start it without --local")
         check_size(file.get("file_size"), max_bytes)

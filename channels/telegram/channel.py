@@ -8,6 +8,8 @@ from typing import Any, Self
 import channels.telegram.lazy_models  # noqa: F401  # before anything imports aiogram
 
 # isort: split
+from collections.abc import Mapping
+
 import structlog
 from aiogram.methods import AnswerCallbackQuery, GetMe, SendChatAction, SetMyCommands
 from aiogram.types import BotCommand
@@ -25,6 +27,7 @@ from channels.telegram.sending import Poster, topic_of
 from channels.telegram.settings import TelegramSettings
 from channels.telegram.updates import Translator
 from channels.transfers import check_size
+from purser_common.language import LANGUAGES
 
 log = structlog.get_logger()
 
@@ -98,7 +101,7 @@ class TelegramChannel(Channel):
         except ChannelError as error:
             self._poller.report(str(error))
         self._receive = receive
-        self._tasks = [asyncio.create_task(self._receive_in_turn()), asyncio.create_task(self._set_menu(commands))]
+        self._tasks = [asyncio.create_task(self._receive_in_turn()), asyncio.create_task(self._set_menus(commands))]
 
     async def stop(self) -> None:
         self._receive = None
@@ -211,14 +214,21 @@ class TelegramChannel(Channel):
             log.exception("could not store messages from Telegram, which will send them again")
             raise Unavailable(f"messages from Telegram can't be stored ({type(error).__name__}); see the log") from None
 
-    async def _set_menu(self, commands: dict[str, str]) -> None:
-        menu = [
-            BotCommand(command=name, description=(description.strip() or name)[:256])
-            for name, description in commands.items()
-            if re.fullmatch("[a-z0-9_]{1,32}", name)  # Telegram refuses the whole menu for one invalid name
-        ]
+    async def _set_menus(self, commands: Mapping[str, str]) -> None:
+        """Sets the default menu, and then one for each language, which Telegram shows to people who use that."""
+        commands = commands if isinstance(commands, Commands) else Commands(commands)
         await self._connected.wait()
         try:
-            await self._api.call(SetMyCommands(commands=menu[:100]))
+            for code in (None, *LANGUAGES):
+                helps = await asyncio.to_thread(commands.in_language, code or commands.language)
+                await self._api.call(SetMyCommands(commands=_menu(helps), language_code=code))
         except ChannelError as error:
             log.warning("could not set Telegram's command menu", reason=str(error))
+
+
+def _menu(commands: Mapping[str, str]) -> list[BotCommand]:
+    return [
+        BotCommand(command=name, description=(description.strip() or name)[:256])
+        for name, description in commands.items()
+        if re.fullmatch("[a-z0-9_]{1,32}", name)  # Telegram refuses the whole menu for one invalid name
+    ][:100]

@@ -152,7 +152,7 @@ def _press(key: str, raw: dict[str, Any]) -> Incoming | None:
     return Incoming(
         key=key,
         address=_address(message),
-        sender=Sender(id=str(presser.id), name=presser.full_name),
+        sender=_person(presser),
         content=Press(payload=raw["data"]),
         private=message.chat.type == "private",
         sent_at=time.time(),  # a press carries no time of its own
@@ -174,7 +174,11 @@ def _sender(message: Message) -> Sender | None:
         # An anonymous admin or a channel. Their `from` is one placeholder account, the same all over Telegram.
         return Sender(id=str(chat.id), name=chat.title or "")
     user = message.from_user
-    return Sender(id=str(user.id), name=user.full_name) if user and not user.is_bot else None
+    return _person(user) if user and not user.is_bot else None
+
+
+def _person(user: User) -> Sender:
+    return Sender(id=str(user.id), name=user.full_name, language=user.language_code or "")
 
 
 def _command(text: str, message: Message) -> re.Match[str] | None:

@@ -476,9 +476,10 @@ class FakeSlack:
         if not user.startswith("U"):
             raise Refusal("user_not_found")
         profile = {"display_name": "", "real_name": user[1:].title()}
-        return {
-            "user": {"id": user, "team_id": TEAM, "name": user.lower(), "profile": profile} | self.users.get(user, {})
-        }
+        found = {"id": user, "team_id": TEAM, "name": user.lower(), "profile": profile} | self.users.get(user, {})
+        if str(arguments.get("include_locale")).lower() not in ("1", "true"):
+            found.pop("locale", None)
+        return {"user": found}
 
     def _on_conversations_members(self, arguments):
         self._needs("channels:read")

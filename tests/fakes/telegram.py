@@ -95,7 +95,8 @@ class FakeTelegram:
         self.calls: list[Call] = []
         self.faults: list[str] = []  # unscripted 400s: requests that a correct client would not make
         self.pending: list[dict] = []  # updates that the bot has not confirmed
-        self.commands: dict[str, str] = {}
+        self.commands: dict[str, str] = {}  # the default menu
+        self.menus: dict[str, dict[str, str]] = {}  # the others, by language
         self.toasts: list[str] = []
         self.typing: list[tuple[int, int | None]] = []  # (chat, topic)
         self.blocked: set[int] = set()  # chats that answer 403
@@ -327,7 +328,12 @@ class FakeTelegram:
         commands = {item["command"]: item["description"] for item in json.loads(form["commands"])}
         self._require(all(re.fullmatch("[a-z0-9_]{1,32}", name) for name in commands), "BOT_COMMAND_INVALID")
         self._require(all(0 < len(text) <= 256 for text in commands.values()), "BOT_COMMAND_DESCRIPTION_INVALID")
-        self.commands = commands
+        language = form.get("language_code", "")
+        self._require(re.fullmatch("([a-z]{2})?", language), "invalid language code specified")
+        if language:
+            self.menus[language] = commands
+        else:
+            self.commands = commands
         return True
 
     async def _api_send_chat_action(self, form):

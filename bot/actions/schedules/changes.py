@@ -16,7 +16,7 @@ from engine.values import Refusal
 
 
 def pause(context: Context, by: Requester, schedule_id: str) -> Schedule:
-    because = cards.done_by(by, "paused it")
+    because = cards.paused_by(by)
     paused = schedules.pause(context.connection, changeable(context, by, schedule_id), because)
     return recorded(context, by, paused, "paused")
 

@@ -9,7 +9,7 @@ from filelock import AsyncFileLock
 from bot.config.schema import Config
 from bot.gateway import app, platforms
 from bot.outbox.sender import Sender
-from bot.records import deliveries
+from bot.records import chats, deliveries
 from bot.records.deliveries import Delivery
 from engine.store.base import Store
 
@@ -32,7 +32,7 @@ async def deliver(config: Config, store: Store, run_ids: Sequence[str]) -> list[
             stack.push_async_callback(channel.stop)
         # Two commands that end together would each send the other's messages too.
         await stack.enter_async_context(AsyncFileLock(config.data_dir / "notices.lock"))
-        sender = Sender(store, channels)
+        sender = Sender(store, channels, lambda connection, address: chats.language(connection, config, address))
         stack.push_async_callback(sender.stop, app.SEND_GRACE_SECONDS)
         await sender.flush(SEND_SECONDS)
     return [_explained(delivery) for delivery in await unsent()]

@@ -2,6 +2,7 @@
 
 import re
 
+from discord import Locale
 from tests.fakes.discord.world import Refusal
 
 
@@ -54,3 +55,7 @@ def commands(entries):
         for named in (entry, *entry.get("options", [])):
             require(re.fullmatch(r"[-\w]{1,32}", named["name"]) and named["name"] == named["name"].lower(), "name")
             require(has_length(named["description"], 1, 100), "description")
+            for locale, text in (named.get("description_localizations") or {}).items():
+                require(
+                    locale in {one.value for one in Locale} and has_length(text, 1, 100), "description_localizations"
+                )
