@@ -158,12 +158,11 @@ async def health(config: "Config", services: "Services", server: str) -> Health:
     notes = f" Its redirect URI is {redirect_uri}" * bool(settings.client)
     notes = f" {ONLY_HERE}" * (not config.web.public_url) + notes
     if settings.sign_in == "shared":
-        how = f"under Account in the console, or with `purser accounts connect {server}`"
-        return Health("needs_sign_in", f"It needs signing in. An admin does that once for everyone, {how}.{notes}")
+        return Health("needs_sign_in", f"An admin signs in once for everyone, under Account in the console.{notes}")
     if people:
         have = "1 person has" if people == 1 else f"{people} people have"
         return Health("working", f"Each person signs in with their own account, and {have}.{notes}")
-    return Health("needs_sign_in", f"It needs signing in. Each person is asked when their work first needs it.{notes}")
+    return Health("needs_sign_in", f"Nobody has signed in yet. Each person is asked when their work needs it.{notes}")
 
 
 def _redirect_uri(config: "Config", server: str) -> str:

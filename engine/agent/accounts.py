@@ -67,11 +67,11 @@ class AccountGate:
             raise Declined(f"Not run: the person chose not to sign in to {self._server}. Say what is missing.")
         shared = self._account.owner == grants.SHARED
         if refusal and refusal.scopes is not None:
-            need = f"{self._server} needs more access than the sign-in gave"
+            need = f"This needs more access to {self._server} than the sign-in gave"
         elif grant:
             need = f"The sign-in to {self._server} has ended"
         else:
-            need = f"{self._server} needs {'an admin to sign in' if shared else 'you to sign in'}"
+            need = f"This needs {'an admin' if shared else 'you'} to sign in to {self._server}"
         question = SignInQuestion(**self._fields(self._id_for(f"sign_in {len(asked)}"), f"{need}."), admin_only=shared)
 
         def ask(connection: Connection) -> list[Event]:

@@ -172,7 +172,7 @@ async def _mcp_server(config: Config, services: Services, name: str, offered: di
 
     finding = await outcome(f"mcp {name}", check())
     if "needs_sign_in" in states:
-        return Finding("warn", finding.subject, finding.text)
+        return Finding("warn", finding.subject, f"It needs signing in. {finding.text}")
     if finding.level == "ok":
         with suppress(ToolError):  # it has gone down since, or lists its tools only after a sign-in
             offered[name] = [tool.name for tool in await servers.tools(name)]

@@ -57,4 +57,4 @@ async def open_link(purser, link, user):
 
 async def connect(purser, person, user):
     page = await open_link(purser, await link_after(person, person.command("accounts connect tracker")), user)
-    assert "tracker is connected" in page.text
+    assert "Connected to tracker" in page.text

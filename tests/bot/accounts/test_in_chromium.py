@@ -20,12 +20,10 @@ async def test_from_the_chat_through_another_site_and_back(purser, provider, ada
         await press(page, "Sign in")
         await sees(page, "Only the requests of Ada")
         await press(page, "Continue to tracker")
-        if not scripts:
-            await press(page, "Continue to localhost")
         await page.wait_for_url(f"{tracker.origin}/login*")
         await page.get_by_label("User").fill("ada")
         await press(page, "Approve")
-        await sees(page, "tracker is connected")
+        await sees(page, "Connected to tracker")
         await ada.sees("Finished")
         assert tracker.calls == [("ada", "whoami")]
 

@@ -18,13 +18,14 @@ from tests.bot.accounts.support import (
 from tests.bot.web.console.support import ADA, BEN, client, reaches
 from tests.fakes.oauth_server import running_tracker
 from tests.fakes.provider import node, plan
+from tests.fakes.slack import until
 
 
 async def test_a_run_waits_across_a_restart_and_learns_the_tools(purser, provider, anyone, tracker):
     provider.next(CONNECT, WHOAMI, "You are Ada there.", stage="execute")
     await purser.start()
     await anyone.command("quick who am I on the tracker?")
-    await anyone.sees("tracker needs you to sign in")
+    await anyone.sees("This needs you to sign in to tracker")
     await anyone.sees("Waiting for a sign-in")
     await purser.restart()
 
@@ -49,9 +50,9 @@ async def test_a_chat_turn_waits_and_the_browser_comes_back_after_a_restart(purs
     back = await to_service_and_back(browser, "ada")
     await purser.restart()
 
-    assert "is connected" in (await browser.send("GET", back)).text
+    assert "Connected to tracker" in (await browser.send("GET", back)).text
     await ada.sees("Ada it is.")
-    assert "is connected" in (await browser.send("GET", back)).text  # the page is loaded again
+    assert "Connected to tracker" in (await browser.send("GET", back)).text  # the page is loaded again
     await ada.say("and now?")
     await ada.sees("Still Ada.")
     assert "tracker__connect_account" not in provider.requests[-1].tools
@@ -173,7 +174,7 @@ async def test_only_the_session_that_began_a_sign_in_can_finish_it(purser, track
     assert (await (await visitor()).send("GET", back)).status == 401
     assert "not begun here" in (await browser.send("GET", back.replace("state=", "state=x"))).text
     assert not tracker.issued
-    assert "is connected" in (await browser.send("GET", back)).text
+    assert "Connected to tracker" in (await browser.send("GET", back)).text
 
 
 async def test_a_service_that_takes_only_registered_clients(purser, provider, ada, visitor):
@@ -221,3 +222,16 @@ async def test_a_link_leads_nowhere_but_into_the_console(purser, ada, tracker):
     async with client(purser) as browser:
         entered = await browser.follow(link.partition("&")[0] + "&then=//other.example")
     assert entered.headers["Location"] == "/console/runs"
+
+
+async def test_an_idle_connection_closes_and_the_next_call_opens_another(purser, provider, ada, tracker, monkeypatch):
+    provider.next(WHOAMI, "Ada.", stage="chat")
+    await purser.start()
+    with monkeypatch.context() as patched:
+        patched.setattr("engine.tools.mcp.session.IDLE_SECONDS", -59.5)  # it is added to the 60 s for a call
+        await connect(purser, ada, "ada")
+    [connection] = purser.engine.services.toolbox.mcp._signed_in.values()
+    await until(lambda: not connection._owners, "the connection to close")
+    await ada.say("who am I?")
+    await ada.sees("Ada.")
+    assert tracker.calls == [("ada", "whoami")]

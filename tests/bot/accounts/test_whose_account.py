@@ -124,7 +124,12 @@ async def test_a_schedule_and_an_api_token_act_as_their_person(purser, provider,
         run_id = (await program.api("POST", "/runs", {"objective": "Look", "blueprint": "quick"})).json["id"]
         await reaches(purser, run_id, state)
     [asked] = (await program.api("GET", f"/runs/{run_id}")).json["questions"]
-    assert (asked["kind"], asked["choices"], asked["text"]) == ("sign_in", ["deny"], "tracker needs you to sign in.")
+    assert (asked["kind"], asked["choices"]) == ("sign_in", ["deny"])
+    assert asked["text"] == "This needs you to sign in to tracker."
+        "sign_in",
+        ["deny"],
+        "This needs you to sign in to tracker.",
+    )
     assert "/console/account/connect?server=tracker" in (await program.get(f"/runs/{run_id}")).text
     assert tracker.calls == [("ada", "whoami")] * 2
 
@@ -155,7 +160,7 @@ async def test_a_shared_sign_in_is_made_and_ended_by_an_admin(purser, provider, 
     member = await visitor(ADA)
     assert (await member.post("/account/connect", server="tracker")).status == 403
 
-    await olga.sees("tracker needs an admin to sign in")
+    await olga.sees("needs an admin to sign in to tracker")
     await open_link(purser, await link_after(olga, olga.press("Sign in")), "team")
     await group.sees("The team.")
     assert tracker.calls == [("team", "whoami")]

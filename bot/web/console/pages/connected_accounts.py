@@ -23,10 +23,12 @@ async def begin(visit: Visit) -> web.Response:
     url = await connected_accounts.begin(
         config, visit.services, visit.viewer, visit["server"], visit.holder.credential.id
     )
-    # The content security policy lets no form lead to another site, even by a redirect. A script or a link may.
+    # The content security policy lets no form lead to another site, even by a redirect. A script or a refresh may.
     if SCRIPTED in visit.request.headers:
         return web.Response(status=204, headers={"Location": url})
-    return await _page(visit, "leave", url=url, host=urlsplit(url).hostname)
+    page = await _page(visit, "leave", host=urlsplit(url).hostname)
+    page.headers["Refresh"] = f"0; url={url}"  # in the page itself, the server's address inside it would be masked
+    return page
 
 
 async def come_back(visit: Visit) -> web.Response:
