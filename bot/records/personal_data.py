@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, false, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Table, exists, false, func, or_, select
 
 from bot.records.bookmarks import cursor_prefix
 from bot.records.people import private_chat
@@ -88,8 +88,8 @@ class PersonalData:
             t.skill_versions: (t.skill_versions.c.author == person) | (t.skill_versions.c.decided_by == person),
             t.memories: t.memories.c.owner == person,
             t.past: or_(t.past.c.owner == person, t.past.c.run_id.in_(runs), in_groups if turns else false()),
-            t.chats: _begins(t.chats.c.key, f"{person}:") | t.chats.c.conversation_id.in_(self.own),
-            t.inbox: _begins(t.inbox.c.lane, f"{person}:") | t.inbox.c.id.in_(self.inbox),
+            t.chats: _in_private_chat(t.chats.c.key, person) | t.chats.c.conversation_id.in_(self.own),
+            t.inbox: _in_private_chat(t.inbox.c.lane, person) | t.inbox.c.id.in_(self.inbox),
             t.outbox: or_(
                 t.outbox.c.chat == private_chat(person).chat_key,
                 in_jobs(t.outbox.c.job_id),
@@ -116,7 +116,7 @@ def find(connection: Connection, person: str) -> PersonalData:
     spoke = t.events.c.data.contains(f'"person":{json.dumps(person, ensure_ascii=False)}', autoescape=True)
     paid = set(connection.scalars(select(t.calls.c.job_id).where(t.calls.c.person == person).distinct()))
     ran = set(connection.scalars(select(t.runs.c.conversation_id).where(t.runs.c.person == person).distinct()))
-    private = set(connection.scalars(select(t.chats.c.conversation_id).where(_begins(t.chats.c.key, f"{person}:"))))
+    private = set(connection.scalars(select(t.chats.c.conversation_id).where(_in_private_chat(t.chats.c.key, person))))
     heard = set(connection.scalars(select(t.events.c.job_id).where(t.events.c.kind == "Heard", spoke).distinct()))
 
     own, shared, said = set(), set(), []
@@ -183,6 +183,15 @@ def _in_reply_to(person: str) -> ColumnElement[bool]:
 
 
 # These avoid LIKE, which ignores case on SQLite: two people's ids may differ in case alone.
+
+
+def _in_private_chat(key: ColumnElement[str], person: str) -> ColumnElement[bool]:
+    """Matches the keys of a person's chat and its threads, but not those of `@ada:host:8448` for `@ada:host`."""
+    other = t.people.alias().c.person
+    is_anothers = exists().where(
+        _begins(other, f"{person}:"), func.substr(key, 1, func.length(other) + 1) == other + ":"
+    )
+    return _begins(key, f"{person}:") & ~is_anothers
 
 
 def _begins(column: ColumnElement[str], text: str) -> ColumnElement[bool]:

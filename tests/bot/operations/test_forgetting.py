@@ -10,7 +10,7 @@ from sqlalchemy import Engine, event, select, update
 from bot.actions.backup import copying
 from bot.actions.privacy import retention
 from bot.config.operations import RetentionSettings
-from bot.records import audit, erasure, outbox, people, personal_data
+from bot.records import audit, chats, erasure, outbox, people, personal_data
 from channels.messages import Address, File, Outgoing
 from engine.budget import assumed
 from engine.learning.learner import learn
@@ -325,3 +325,18 @@ async def test_erasure_reaches_presses_and_replies_in_groups(purser, anyone, cli
     await cli("users", "erase", anyone.id, "--yes")
     after = str(await purser.read(everything))
     assert [word for word in traces if word in after] == []
+
+
+@pytest.mark.on_both_databases
+async def test_a_person_whose_id_begins_with_anothers_keeps_their_chat(purser):
+    await purser.start()
+    short, long = (Address(channel="matrix", chat=who, thread="$1") for who in ("@ada:host", "@ada:host:8448"))
+
+    def theirs(connection):
+        for address in (short, long):
+            people.change(connection, address.chat_key, name="Ada")
+            chats.use_model(connection, address, "default")
+        rows = personal_data.find(connection, short.chat_key).rows()
+        return connection.scalars(select(t.chats.c.key).where(rows[t.chats])).all()
+
+    assert await purser.write(theirs) == [short.key]
