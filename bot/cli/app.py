@@ -107,7 +107,7 @@ def purser(
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="The config file to serve with.")] = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Budgeted, verified agent work in Telegram, Slack and the terminal.
+    """Budgeted, verified agent work in your chats and the terminal.
 
     With no command it serves, or helps to set up if there is no config yet.
     """

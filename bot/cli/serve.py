@@ -80,7 +80,7 @@ def _how_to_get_in(address: str, config_file: Path | None) -> str:
         f"No chat is set up, so Purser serves only the console and the API, at {address}. "
         f"`{program()} console{option}` prints a sign-in link, "
         f"and `{program()} tokens create NAME{option}` an API token. "
-        "To add a chat, put [telegram] or [slack] in the config."
+        "To add a chat, put a channel's section in the config."
     )
 
 
