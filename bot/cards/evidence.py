@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from bot.cards.text import lines, paragraphs, quoted
+from bot.cards.text import bold, lines, paragraphs, quoted
 from engine.schema.trace import Finding
 from purser_common.language import gettext, ngettext
 
@@ -44,6 +44,6 @@ def sources(findings: Findings) -> str:
         rest = ngettext("The console has {count} more.", "The console has {count} more.", more) if more else None
         return lines(title, *entries[:MOST_LISTED], rest) if entries else None
 
-    missing = section(f"⚠ **{gettext('Not found in any source or tool result')}**", traced=False)
-    found = section(f"**{gettext('Found in')}**", traced=True)
+    missing = section("⚠ " + bold(gettext("Not found in any source or tool result")), traced=False)
+    found = section(bold(gettext("Found in")), traced=True)
     return paragraphs(missing, found) or gettext("This answer has nothing to trace.")

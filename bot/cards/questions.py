@@ -5,7 +5,7 @@ from datetime import tzinfo
 from typing import assert_never, cast
 
 from bot.cards import accounts
-from bot.cards.text import escaped, lines, moment, paragraphs, quoted, stop_button, visible
+from bot.cards.text import bold, escaped, lines, moment, paragraphs, quoted, stop_button, visible
 from channels.markdown import code_block, escape
 from channels.markdown.escaping import code_span
 from channels.messages import Button, File, Outgoing
@@ -88,7 +88,7 @@ def _ask_consent(
     if isinstance(question, AccountQuestion):
         heading = accounts.leave_heading(question, in_run=in_run)
     else:
-        heading = f"🔐 **{gettext('May I call {tool}?', tool=quoted(question.call.name))}**"
+        heading = "🔐 " + bold(gettext("May I call {tool}?", tool=quoted(question.call.name)))
         label = pgettext("button", "Allow for this run") if in_run else pgettext("button", "Allow for this turn")
         buttons.append(_button(label, question, "allow_run"))
     return Outgoing(markdown=paragraphs(lines(heading, about), shown), buttons=tuple(buttons), files=tuple(files))

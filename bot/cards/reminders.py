@@ -27,7 +27,7 @@ def confirmed(reminder: Schedule, notes: Sequence[str]) -> Outgoing:
     first = escaped(local_time(reminder, reminder.next_at))
     when = f"{first}."
     if not isinstance(reminder.timing, Once):
-        when = f"{escaped(timing_of(reminder))} {gettext('Next: {when}.', when=first)}"
+        when = f"{escaped(timing_of(reminder))} " + gettext("Next: {when}.", when=first)
     heading = gettext("I'll remind you:")
     return Outgoing(
         markdown=lines(f"⏰ **{heading}** {escape(reminder.objective)}", when, *map(escaped, notes)),

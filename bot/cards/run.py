@@ -8,6 +8,7 @@ from bot.cards.text import (
     STATE_NAMES,
     STATE_SIGNS,
     bar,
+    bold,
     counted,
     duration,
     leaves_code_open,
@@ -89,7 +90,7 @@ def answer(run: Run, state: RunState, workspaces: Workspaces) -> Outgoing:
         "- " + gettext("{title} (unverified): {why}", title=quoted(node.node.title, 80), why=_why(node))
         for node in state.unverified
     ]
-    notice = paragraphs(lines(f"⚠ **{gettext('This answer leaves out:')}**", *missing), "---") if missing else None
+    notice = paragraphs(lines("⚠ " + bold(gettext("This answer leaves out:")), *missing), "---") if missing else None
     # The notice goes first: an answer that ends inside a code block would swallow it.
     text = paragraphs(notice, state.answer.text)
     return with_files(Outgoing(markdown=text, answer=True), run.id, state.files, workspaces)
@@ -230,7 +231,7 @@ def details(run: Run, state: RunState, by_stage: Sequence[Spending], by_model: S
         ),
         gettext("Its journal and files have been removed.") if state.pruned else lines(*nodes),
         lines(f"**{spent}**", *map(_spending_line, by_stage)),
-        lines(f"**{gettext('By model')}**", *map(_spending_line, by_model)) if by_model else None,
+        lines(bold(gettext("By model")), *map(_spending_line, by_model)) if by_model else None,
     )
 
 
@@ -378,7 +379,7 @@ def _doing(run: Run, state: RunState) -> str:
 def _node_line(node: NodeState, *, ended: bool) -> str:
     title, unfinished = quoted(node.node.title, 60), ended and node.phase != "verified"
     if node.lost or unfinished:
-        return f"✗ {title} · {gettext('unverified')}"
+        return f"✗ {title} · " + gettext("unverified")
     if node.node.reuse:
         # Translators: a part of a run that was taken over from an earlier run.
         return f"✓ {title} · " + gettext("reused")

@@ -60,9 +60,10 @@ def proposal(
 
 
 def saved(schedule: Schedule, now: float) -> Outgoing:
+    heading = gettext("Scheduled:")
     return Outgoing(
         markdown=paragraphs(
-            lines(f"🗓 **{gettext('Scheduled:')}** {quoted(schedule.objective, 300)}", _when(schedule)),
+            lines(f"🗓 **{heading}** {quoted(schedule.objective, 300)}", _when(schedule)),
             _coming(schedule, now),
             f"{translated(at_most(schedule))} · `{schedule.id}`",
         )
@@ -119,7 +120,8 @@ def cannot_look(schedule: Schedule) -> Outgoing:
 
 
 def reached_its_end(schedule: Schedule) -> Outgoing:
-    return Outgoing(markdown=f"🗓 {gettext('This schedule ends with this slot:')} {_named(schedule)}", quiet=True)
+    heading = gettext("This schedule ends with this slot:")
+    return Outgoing(markdown=f"🗓 {heading} {_named(schedule)}", quiet=True)
 
 
 def changed_by_admin(schedule: Schedule, admin: Requester, verb: str, detail: str = "") -> Outgoing:
@@ -163,18 +165,16 @@ def paused_by(by: Requester) -> str:
 
 
 def paused_itself(schedule: Schedule) -> Outgoing:
+    heading = gettext("This schedule has paused itself:")
     return Outgoing(
-        markdown=lines(
-            f"⏸ **{gettext('This schedule has paused itself:')}** {_named(schedule)}", escaped(schedule.paused_because)
-        ),
+        markdown=lines(f"⏸ **{heading}** {_named(schedule)}", escaped(schedule.paused_because)),
         buttons=(_button("resume", schedule), _button("delete", schedule)),
     )
 
 
 def held_back(schedule: Schedule, why: str) -> Outgoing:
-    return Outgoing(
-        markdown=lines(f"🕓 **{gettext('A scheduled run did not start:')}** {_named(schedule)}", translated(why))
-    )
+    heading = gettext("A scheduled run did not start:")
+    return Outgoing(markdown=lines(f"🕓 **{heading}** {_named(schedule)}", translated(why)))
 
 
 def outlook(status: Status) -> str:

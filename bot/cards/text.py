@@ -39,6 +39,10 @@ def visible(text: str) -> str:
     return "".join(c if c in "\n\t" or unicodedata.category(c)[0] != "C" else f"\\u{ord(c):04x}" for c in text)
 
 
+def bold(markdown: str) -> str:
+    return f"**{markdown}**"
+
+
 def paragraphs(*parts: str | None) -> str:
     return "\n\n".join(part for part in parts if part)
 

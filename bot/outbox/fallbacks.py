@@ -52,20 +52,21 @@ def message_for(row: Row, channel: Channel) -> Outgoing:
     if channel.capabilities.buttons or not message.buttons:
         return message
     if channel.capabilities.receives:
-        command = f"{channel.command_prefix}{CHOOSE}"
         how = "\n".join(
-            # Translators: stands for a button where there are none, as in "Allow: send `/choose k7b2xq`".
-            "- "
-            + gettext("{label}: send `{command}`", label=escape(one.label), command=f"{command} {code_of(row, one)}")
-            for one in message.buttons
+            _in_words(one, f"{channel.command_prefix}{CHOOSE} {code_of(row, one)}") for one in message.buttons
         )
     elif row.job_id:
         how = gettext(
             "This can't be answered here. Open run `{run}` in the console, "
-            "or type `{command}` on the machine that Purser runs on.",
+            "or type `{command} {run}` on the machine that Purser runs on.",
             run=row.job_id,
-            command=f"purser resume {row.job_id}",
+            command="purser resume",
         )
     else:
         how = gettext("This can't be answered here. Use a chat or the console.")
     return message.model_copy(update={"markdown": f"{message.markdown}\n\n{how}", "buttons": ()})
+
+
+def _in_words(button: Button, command: str) -> str:
+    # Translators: stands for a button where there are none, as in "Allow: send `/choose k7b2xq`".
+    return "- " + gettext("{label}: send `{command}`", label=escape(button.label), command=command)

@@ -114,8 +114,9 @@ class Invitations:
             return phrase(
                 "I could not make an unencrypted room for us. Please ask this bot's admin to look at its log."
             )
+        link = f"https://matrix.to/#/{quote(other, safe='!:')}"
         return phrase(
             "I have invited you to [an unencrypted room]({link}). "
             "Please write to me there. The admins of our homeservers can read it.",
-            link=f"https://matrix.to/#/{quote(other, safe='!:')}",
+            link=link,
         )

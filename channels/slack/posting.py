@@ -149,9 +149,8 @@ def _is_detoured(address: Address, channel: str) -> bool:
 def _detour_note(address: Address, channel: str) -> str:
     if not _is_detoured(address, channel):
         return ""
-    return gettext(
-        "Sent here because I can't post in {chat}. If I'm not a member, invite me there.", chat=f"<#{address.chat}>"
-    )
+    chat = f"<#{address.chat}>"
+    return gettext("Sent here because I can't post in {chat}. If I'm not a member, invite me there.", chat=chat)
 
 
 def _as_text(file: File) -> Outgoing | None:

@@ -450,6 +450,7 @@ class User:
     name: str
     chat: int
     topic: int | None = None
+    language_code: str | None = None
 
     def within(self, chat, topic=None):
         return replace(self, chat=chat, topic=topic)
@@ -525,7 +526,8 @@ class User:
 
     @property
     def _json(self):
-        return {"id": self.id, "is_bot": False, "first_name": self.name}
+        language = {"language_code": self.language_code} if self.language_code else {}
+        return {"id": self.id, "is_bot": False, "first_name": self.name, **language}
 
     def _send(self, text, files, reply_to, extra):
         if entities := _detect_entities(text):

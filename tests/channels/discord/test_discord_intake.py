@@ -5,6 +5,7 @@ import pytest
 from channels.discord.content import HIDDEN
 from channels.errors import TooLarge, Undeliverable
 from channels.messages import Address, Button, Command, Form, Outgoing, Press, Text, Toast, Typing
+from purser_common.language import LANGUAGES, language_of
 from tests.fakes.discord import Permission, Upload, until
 from tests.fakes.discord.world import EPHEMERAL, FORUM, PUBLIC_THREAD
 
@@ -192,3 +193,11 @@ async def test_a_message_that_cannot_be_stored_is_kept_until_it_can(listening, d
     await storage.of(second)
     assert storage.texts == ["first", "second"]
     await until(lambda: not listening.problem(), "the all-clear")
+
+
+async def test_a_command_carries_the_persons_language_and_its_menu_is_offered_in_each(discord, ada, storage):
+    discord.locales[ada.id] = "zh-CN"
+    await ada.command("run", "something").answered()
+    assert storage.stored[-1].sender.language == "zh-CN"
+    offered = discord.commands["run"]["description_localizations"]
+    assert {language_of(tag) for tag in offered} == LANGUAGES.keys()

@@ -109,6 +109,7 @@ class Person:
             "channel": channel.as_json(discord.guild["id"]),
             "app_permissions": str(int(channel.granted)),
             "data": data,
+            "locale": self.discord.locales.get(self.account["id"], "en-US"),
             **({"user": self.account} if channel.type == DM else in_guild),
             **more,
         }

@@ -26,6 +26,7 @@ class FakeDiscord:
         self.guild = {"id": snowflake(), "name": "Harbour", "permissions": str(int(EVERYTHING))}
         self.in_guild = True
         self.people, self.channels, self.interactions, self.commands = {}, {}, {}, {}
+        self.locales = {}  # by person
         self.gateway = Gateway(self)
         self.typing = []  # the channels in which it was shown
         self.requests = []  # each as the name of its route, and the ids in its path
