@@ -3,6 +3,7 @@ import logging
 import pytest
 
 import channels.telegram.lazy_models  # noqa: F401  # so that the tests meet aiogram as the gateway does
+from tests.channels.email.fixtures import dovecot, post  # noqa: F401
 from tests.channels.matrix.homeserver import homeserver, synapse_url  # noqa: F401
 from tests.cluster.backends import (  # noqa: F401
     database_url,
