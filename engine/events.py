@@ -17,7 +17,9 @@ from engine.schema.provenance import Origin, Provenance
 from engine.schema.question import Choice, Question
 from engine.schema.source import Source
 from engine.schema.trace import Finding
+from engine.schema.worded import Worded
 from engine.values import Refusal, Value
+from purser_common.language import phrase
 
 __all__ = [
     "Answered",
@@ -201,7 +203,7 @@ class Resumed(Event):
     """The job goes on after its process died or was stopped."""
 
 
-class WentOffline(Event):
+class WentOffline(Event, Worded):
     """The job waits for a provider that is failing or can't be reached. That lasts until the job's next step."""
 
     reason: str
@@ -264,7 +266,7 @@ class RunStarted(Event):
     usual_cost: int | None = None  # of the blueprint's recent runs
 
 
-class Gathered(Event):
+class Gathered(Event, Worded):
     """The sources that a run or a turn collected itself: the links that it was given, and what an earlier run left."""
 
     sources: tuple[Source, ...]
@@ -314,7 +316,7 @@ class NodeJudged(Event):
     verdict: Verdict
 
 
-class NodeAbandoned(Event):
+class NodeAbandoned(Event, Worded):
     node: str
     reason: str
 
@@ -345,7 +347,7 @@ class Steered(Event):
     by_other: bool = False  # not by the run's requester
 
 
-class RunEnded(Event):
+class RunEnded(Event, Worded):
     """`reason` is for people. `code` and `params` are for programs, and docs/run-endings.md lists them."""
 
     state: Literal["succeeded", "failed", "stopped"]
@@ -401,7 +403,7 @@ class TurnStarted(Event):
     heard: int  # how many of the waiting messages it answers
 
 
-class TurnEnded(Event):
+class TurnEnded(Event, Worded):
     turn: int
     speaker: Requester
     text: str = ""
@@ -444,7 +446,7 @@ def _subclasses(base: type[Event]) -> dict[str, type[Event]]:
 def decode(kind: str, version: int, data: str) -> Event:
     known = _KINDS.get(kind)
     if known is None or version > known.VERSION:
-        raise Refusal("This journal was written by a newer Purser. Upgrade Purser to read it.")
+        raise Refusal(phrase("This journal was written by a newer Purser. Upgrade Purser to read it."))
     return known.model_validate_json(data)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from purser_common import language
+from purser_common.language import joined, phrase
 
 DOLLAR = 1_000_000
 CENT = 10_000
@@ -71,16 +72,18 @@ def exact_usd(amount: int) -> str:
 
 def cost_in_parts(cost: int, assumed: int, ceiling: int | None = None) -> tuple[str, str]:
     """A cost as people see it everywhere: the figure, and how it divides if a part of it is only assumed."""
-    figure = dollars(cost) if ceiling is None else f"{dollars(cost)} of {dollars(ceiling)}"
+    figure = dollars(cost) if ceiling is None else phrase("{cost} of {cap}", cost=dollars(cost), cap=dollars(ceiling))
     if not assumed:
         return figure, ""
-    return f"at most {figure}", f"{dollars(cost - assumed)} billed, {dollars(assumed)} assumed"
+    # Translators: "assumed" is the cost of calls that failed, and may or may not have been billed.
+    division = phrase("{billed} billed, {assumed} assumed", billed=dollars(cost - assumed), assumed=dollars(assumed))
+    return phrase("at most {cost}", cost=figure), division
 
 
 def cost_in_words(cost: int, assumed: int, ceiling: int | None = None) -> str:
     """Such as "$0.02 of $1.00", or "at most $0.29 of $1.00 ($0.02 billed, $0.27 assumed)"."""
     figure, division = cost_in_parts(cost, assumed, ceiling)
-    return f"{figure} ({division})" if division else figure
+    return joined([figure, " (", division, ")"], "") if division else figure
 
 
 def cost_as_json(cost: int, assumed: int) -> dict[str, float]:

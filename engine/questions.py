@@ -22,6 +22,7 @@ from engine.store.base import insert_new
 from engine.store.prepared import Prepared
 from engine.store.tables import questions
 from engine.values import Refusal, new_id
+from purser_common.language import phrase
 
 __all__ = ["Stored", "ask", "decide", "find", "limit_was_set", "open_in", "recheck_limits"]
 
@@ -80,7 +81,7 @@ def decide(
     """
     asked = find(connection, question_id)
     if not asked or choice not in asked[0].question.choices:
-        raise Refusal("That question is not known.", code="unknown_question")
+        raise Refusal(phrase("That question is not known."), code="unknown_question")
     question = max((entry.question for entry in asked), key=lambda candidate: candidate.expires_at)
     if periods and isinstance(question, LimitQuestion):
         current = _current_limit(connection, periods, asked, now)
@@ -93,9 +94,9 @@ def decide(
     final = question.choices if question.shared else get_args(Choice)
     settled = any(entry.choice in final for entry in asked)
     if settled and asked[0].choice != "expired":
-        raise Refusal("This has already been settled.", code="already_settled")
+        raise Refusal(phrase("This has already been settled."), code="already_settled")
     if settled or now >= question.expires_at:
-        raise Refusal("This has expired.", code="expired")
+        raise Refusal(phrase("This has expired."), code="expired")
 
     if isinstance(question, MoneyQuestion) and question.amount:
         ledger.raise_limit(connection, question.limit, question.amount)
@@ -228,32 +229,46 @@ def about_cap(
     )
 
 
+_LIMIT_NAMES = {
+    # Translators: each of these names a spending limit, and stands for {limit} in "The {limit} limit is reached."
+    "user_daily": phrase("personal daily"),
+    "user_monthly": phrase("personal monthly"),
+    "total_daily": phrase("shared daily"),
+    "total_monthly": phrase("shared monthly"),
+    "team_daily": phrase("team's daily"),
+    "team_monthly": phrase("team's monthly"),
+    "schedule_monthly": phrase("schedule's monthly"),
+    "hook_monthly": phrase("webhook's monthly"),
+}
+
+
 def limit_name(scope: str) -> str:
     """Such as "personal daily", to go before the word "limit"."""
-    kind, _, period = scope.partition("_")
-    whose = {
-        "user": "personal",
-        "total": "shared",
-        "schedule": "schedule's",
-        "hook": "webhook's",
-        "team": "team's",
-    }.get(kind)
-    return f"{whose} {period}" if whose else scope
+    return _LIMIT_NAMES.get(scope, scope)
 
 
 def name_of(limit: Limit) -> str:
     """The same for one limit, which names its budget: "harbour budget's monthly"."""
-    return f"{limit.budget} budget's {limit.scope.partition('_')[2]}" if limit.budget else limit_name(limit.scope)
+    if not limit.budget:
+        return limit_name(limit.scope)
+    if limit.period == "day":
+        # Translators: it stands for {limit} in "The {limit} limit is reached." {budget} is a name.
+        return phrase("{budget} budget's daily", budget=limit.budget)
+    return phrase("{budget} budget's monthly", budget=limit.budget)
 
 
 def limit_changed(limit: Limit) -> str:
-    stands = "has been removed" if limit.ceiling is None else f"is now {dollars(limit.ceiling)}"
-    return f"That limit {stands}. Nothing was changed."
+    if limit.ceiling is None:
+        return phrase("That limit has been removed. Nothing was changed.")
+    return phrase("That limit is now {amount}. Nothing was changed.", amount=dollars(limit.ceiling))
 
 
 def no_room(reached: Reached, assumed: int = 0) -> str:
     spent = cost_in_words(reached.balance.settled, assumed, reached.balance.ceiling)
-    return f"{spent} is spent, and the next step could cost up to {dollars(reached.needed)}"
+    # Translators: a clause that other messages have as {no_room}. {spent} is such as "$0.40 of $0.50".
+    return phrase(
+        "{spent} is spent, and the next step could cost up to {needed}", spent=spent, needed=dollars(reached.needed)
+    )
 
 
 def _shared_id(connection: Connection, reached: Reached) -> tuple[str, list[Stored]]:

@@ -1,6 +1,7 @@
 """Who a piece of work is for."""
 
 from engine.values import NeedsAdmin, Value
+from purser_common.language import phrase
 
 __all__ = ["Requester"]
 
@@ -27,4 +28,4 @@ class Requester(Value):
 
     def require_admin(self) -> None:
         if not self.admin:
-            raise NeedsAdmin("Only an admin can do that.")
+            raise NeedsAdmin(phrase("Only an admin can do that."))

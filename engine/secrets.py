@@ -20,6 +20,7 @@ from sqlalchemy import Connection, delete, insert, select
 from engine.store.base import Store, Topic
 from engine.store.tables import personal_keys
 from engine.values import Refusal
+from purser_common.language import phrase
 
 if TYPE_CHECKING:
     from cryptography.fernet import Fernet
@@ -113,16 +114,19 @@ class PersonalKeys:
 
     def get(self, connection: Connection, person: str, model: str) -> str:
         sealed = connection.scalar(select(personal_keys.c.sealed).filter_by(person=person, model=model))
-        advice = f"set it in the console, or on Purser's machine with: purser keys set {person} --model {model}"
+        command = f"purser keys set {person} --model {model}"
+        advice = phrase("set it in the console, or on Purser's machine with: {command}", command=command)
         if sealed is None:
             raise Refusal(
-                f"This work is charged to your own API key, and none is stored; {advice}",
+                phrase("This work is charged to your own API key, and none is stored; {advice}", advice=advice),
                 code="no_personal_key",
                 model=model,
             )
         if (api_key := self.unseal(sealed)) is None:
             raise Refusal(
-                f"Your stored API key can no longer be decrypted; {advice}", code="unreadable_key", model=model
+                phrase("Your stored API key can no longer be decrypted; {advice}", advice=advice),
+                code="unreadable_key",
+                model=model,
             )
         return api_key
 
@@ -204,5 +208,9 @@ class PersonalKeys:
             try:
                 return Fernet(self._key_file.read_bytes())
             except ValueError:
-                advice = "restore it from a backup, or delete it and set the personal keys again"
-                raise Refusal(f"The file {self._key_file.name} in Purser's data folder is damaged; {advice}.") from None
+                text = phrase(
+                    "The file {file} in Purser's data folder is damaged; restore it from a backup, or delete it"
+                    " and set the personal keys again.",
+                    file=self._key_file.name,
+                )
+            raise Refusal(text) from None

@@ -11,6 +11,8 @@ from typing import Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
+from purser_common.language import joined, phrase
+
 __all__ = [
     "LOOSE",
     "NeedsAdmin",
@@ -125,10 +127,12 @@ def nearest(word: str, known: Iterable[str], *, likeness: float = 0.6) -> str | 
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    return f" Did you mean {match}?" if (match := nearest(word, known)) else ""
+    return joined([" ", phrase("Did you mean {name}?", name=match)], "") if (match := nearest(word, known)) else ""
 
 
 def shortened(text: str, length: int) -> str:
     """One line of at most `length` characters."""
     line = " ".join(text[: length * 4].split())
+    if line == text and len(line) <= length:
+        return text  # the same object, so that a phrase can still be translated
     return line if len(line) <= length else line[: length - 1].rstrip() + "…"

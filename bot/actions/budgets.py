@@ -22,6 +22,7 @@ from engine.money import DOLLAR, PositiveUsd, dollars, micro
 from engine.requester import Requester
 from engine.schema.limit import Period, Today
 from engine.values import Refusal, did_you_mean, id_for, shortened
+from purser_common.language import joined, phrase
 
 ADJECTIVES: dict[Period, str] = {"day": "daily", "month": "monthly"}
 CURRENT: dict[Period, str] = {"day": "today", "month": "this month"}
@@ -58,8 +59,13 @@ def get(context: EngineContext, by: Requester, name: str) -> Budget:
     """A budget that `by` manages. Anyone else is told that there is no such budget."""
     theirs, name = managed(context, by), name.strip().lower()
     if name not in theirs:
-        whose = "There is no budget" if by.admin else "You manage no budget"
-        text = f"{whose} named {shortened(name, 60)}.{did_you_mean(name, theirs)}"
+        shown = shortened(name, 60)
+        problem = (
+            phrase("There is no budget named {name}.", name=shown)
+            if by.admin
+            else phrase("You manage no budget named {name}.", name=shown)
+        )
+        text = joined([problem, did_you_mean(name, theirs)], "")
         raise Missing(text, code="unknown_budget", name=name[:60])
     return theirs[name]
 
@@ -98,21 +104,29 @@ def raise_limit(
     """
     budget, amount = get(context, by, name), _amount(usd)
     period = period or ("day" if budget.monthly_cap is None and budget.daily_cap is not None else "month")
-    limit, what = budget.limit(_today(context), period), f"{budget.name} budget's {ADJECTIVES[period]} limit"
+    limit = budget.limit(_today(context), period)
     if limit.ceiling is None:
-        raise Refusal(f"The budget {budget.name} has no {ADJECTIVES[period]} limit to raise.", code="no_such_limit")
+        texts = {
+            "day": phrase("The budget {budget} has no daily limit to raise.", budget=budget.name),
+            "month": phrase("The budget {budget} has no monthly limit to raise.", budget=budget.name),
+        }
+        raise Refusal(texts[period], code="no_such_limit")
     [balance] = ledger.balances(context.connection, [limit])
     before, after = balance.ceiling, balance.ceiling + amount if adds else amount
+    already = phrase("The {limit} limit is {amount} already.", limit=questions.name_of(limit), amount=dollars(before))
     if after < before:
-        text = f"The {what} is {dollars(before)} already. A raise can't lower it."
+        text = joined([already, phrase("A raise can't lower it.")])
         raise Conflict(text, code="limit_changed", ceiling_usd=before / DOLLAR)
     if after == before:  # so that a repeated request raises nothing twice
-        return f"The {what} is {dollars(before)} already."
+        return already
     ledger.raise_limit(context.connection, limit, after - before)
     questions.recheck_limits(context.connection)
     terms = f"from {dollars(before)} to {dollars(after)}, for {CURRENT[period]} only"
     audit.record(context.connection, by, "raised a budget", budget.name, terms)
-    return f"Raised the {what} {terms}."
+    values = {"limit": questions.name_of(limit), "before": dollars(before), "after": dollars(after)}
+    if period == "day":
+        return phrase("Raised the {limit} limit from {before} to {after}, for today only.", **values)
+    return phrase("Raised the {limit} limit from {before} to {after}, for this month only.", **values)
 
 
 def add(context: EngineContext, by: Requester, name: str, given: Mapping[str, Any]) -> Budget:
@@ -211,7 +225,9 @@ def _amount(usd: str | float) -> int:
     try:
         return micro(TypeAdapter(PositiveUsd).validate_python(usd))
     except ValidationError:
-        raise Refusal("The amount is in dollars and above zero, such as 50 or 12.50.", code="invalid_amount") from None
+        raise Refusal(
+            phrase("The amount is in dollars and above zero, such as 50 or 12.50."), code="invalid_amount"
+        ) from None
 
 
 def _cap_in_words(cap: int | None) -> str:

@@ -15,6 +15,7 @@ from engine.tools.mcp import grants
 from engine.tools.mcp.errors import SignInNeeded
 from engine.tools.mcp.grants import SHARED, Grant
 from engine.values import NeedsAdmin, Refusal, did_you_mean
+from purser_common.language import joined, phrase
 
 if TYPE_CHECKING:
     from bot.config.schema import Config
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
 
 PROBE_SECONDS = 5  # for a server to say whether it wants a sign-in, while a person waits for a list
 REVOKE_EVERY_SECONDS = 60
-ONLY_HERE = "Signing in works only in a browser on Purser's machine, because the config has no public_url under [web]."
+ONLY_HERE = phrase(
+    "Signing in works only in a browser on Purser's machine, because the config has no public_url under [web]."
+)
 
 
 @dataclass(frozen=True)
@@ -64,12 +67,17 @@ def owner_for(config: "Config", by: Requester, server: str) -> str:
     """Checks that `by` may sign in to this server, and returns whose sign-in it would be."""
     known = [name for name, settings in config.mcp.items() if settings.may_sign_in]
     if server not in known:
-        text = f"No MCP server called {server[:60]} takes a sign-in.{did_you_mean(server, known)}"
+        text = joined(
+            [phrase("No MCP server called {server} takes a sign-in.", server=server[:60]), did_you_mean(server, known)],
+            "",
+        )
         raise Refusal(text, code="unknown_server", server=server[:60])
     if config.mcp[server].sign_in != "shared":
         return by.person
     if not by.admin:
-        raise NeedsAdmin(f"Everyone shares one sign-in to {server}, and only an admin can make it.")
+        raise NeedsAdmin(
+            phrase("Everyone shares one sign-in to {server}, and only an admin can make it.", server=server)
+        )
     return SHARED
 
 
@@ -103,7 +111,7 @@ async def prepare(
 def connect(context: Context, by: Requester, grant: Grant) -> int:
     """Puts a sign-in to use, and returns how many runs and chat turns go on because of it."""
     if grant.owner != owner_for(context.config, by, grant.server):
-        raise Forbidden("That sign-in is someone else's.")
+        raise Forbidden(phrase("That sign-in is someone else's."))
     _record(context, by, "connected", grant.owner, grant.server)
     return grants.put(context.connection, grant, by)
 
@@ -119,8 +127,12 @@ def disconnect(context: Context, by: Requester, server: str, owner: str | None =
     if owner != by.person:
         by.require_admin()
     if not grants.end(context.connection, owner, server):
-        whose = {by.person: "You have no", SHARED: "There is no shared"}.get(owner, f"{owner[:60]} has no")
-        raise Missing(f"{whose} sign-in to {server[:60]}.", code="not_connected", server=server[:60])
+        texts = {
+            by.person: phrase("You have no sign-in to {server}.", server=server[:60]),
+            SHARED: phrase("There is no shared sign-in to {server}.", server=server[:60]),
+        }
+        text = texts.get(owner) or phrase("{owner} has no sign-in to {server}.", owner=owner[:60], server=server[:60])
+        raise Missing(text, code="not_connected", server=server[:60])
     _record(context, by, "disconnected", owner, server)
     return owner
 
@@ -128,10 +140,11 @@ def disconnect(context: Context, by: Requester, server: str, owner: str | None =
 async def revoke(services: "Services", server: str, owner: str) -> str:
     """Revokes a disconnected account's tokens at the service, and says how that went."""
     if await services.sign_ins.revoke_ended(owner=owner, server=server):
-        return f"{server} is disconnected, and its tokens are revoked."
-    return (
-        f"{server} is disconnected, and Purser has deleted its tokens. The service did not confirm that it has "
-        "revoked them, so remove Purser in that account's settings too."
+        return phrase("{server} is disconnected, and its tokens are revoked.", server=server)
+    return phrase(
+        "{server} is disconnected, and Purser has deleted its tokens. The service did not confirm"
+        " that it has revoked them, so remove Purser in that account's settings too.",
+        server=server,
     )
 
 
@@ -168,8 +181,12 @@ async def health(config: "Config", services: "Services", server: str) -> Health:
 def _redirect_uri(config: "Config", server: str) -> str:
     if not addresses.is_secure(config.web):
         raise Refusal(
-            f"Nobody can sign in to {server} yet: a service sends people back only to an https address, and the "
-            f"console is at {addresses.origin(config.web)}. An admin must set public_url under [web] to one.",
+            phrase(
+                "Nobody can sign in to {server} yet: a service sends people back only to an https address,"
+                " and the console is at {web}. An admin must set public_url under [web] to one.",
+                server=server,
+                web=addresses.origin(config.web),
+            ),
             code="needs_public_url",
         )
     return addresses.redirect_uri(config.web, server)

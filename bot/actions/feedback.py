@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 from bot.actions import runs
 from bot.actions.context import Context, EngineContext
 from bot.cards import run as cards
-from bot.records import audit, outbox
+from bot.records import audit, chats, outbox
 from channels.messages import Address
 from engine.money import dollars
 from engine.requester import Requester
@@ -17,6 +17,7 @@ from engine.run.state import RunState
 from engine.services import Services
 from engine.store import jobs
 from engine.values import id_for
+from purser_common.language import phrase
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,13 @@ class Revised:
 def accept(context: Context, by: Requester, run_id: str) -> None:
     run = runs.to_act_on(context.connection, run_id, by)
     feedback.accept(context.connection, run.id, by)
-    _audit_and_show(context.connection, by, run.id, "accept")
+    _audit_and_show(context, by, run.id, "accept")
 
 
 def discard(context: Context, by: Requester, run_id: str) -> None:
     run = runs.to_act_on(context.connection, run_id, by)
     feedback.discard(context.connection, run.id, by)
-    _audit_and_show(context.connection, by, run.id, "discard")
+    _audit_and_show(context, by, run.id, "discard")
 
 
 async def prepare_revision(services: Services, by: Requester, run_id: str, comment: str, key: str) -> Order:
@@ -55,7 +56,7 @@ def revise(context: EngineContext, by: Requester, order: Order, chat: Address | 
         if chat:
             runs.start_with_card(context, chat, order)
         feedback.revise(connection, context.services, order)
-        _audit_and_show(connection, by, original_id, "revise")
+        _audit_and_show(context, by, original_id, "revise")
     return Revised(order.id, _cap_notice(connection, original_id, order.id))
 
 
@@ -64,17 +65,26 @@ def _cap_notice(connection: Connection, original_id: str, revision_id: str) -> s
     if cap >= original_cap:
         return ""
     is_held_down = cap < RunState.load(connection, original_id).start.blueprint.budget.cap
-    why = "only an admin can set a higher one" if is_held_down else "an approved raise holds for one run"
-    return f"The revision's cap is {dollars(cap)}, not the original's {dollars(original_cap)}: {why}."
+    why = (
+        phrase("only an admin can set a higher one") if is_held_down else phrase("an approved raise holds for one run")
+    )
+    return phrase(
+        "The revision's cap is {cap}, not the original's {original_cap}: {why}.",
+        cap=dollars(cap),
+        original_cap=dollars(original_cap),
+        why=why,
+    )
 
 
-def _audit_and_show(connection: Connection, by: Requester, run_id: str, choice: feedback.Choice) -> None:
+def _audit_and_show(context: Context, by: Requester, run_id: str, choice: feedback.Choice) -> None:
     """Only the finish line in the run's own chat changes, because a notification's copy also holds the answer."""
+    connection = context.connection
     audit.record(connection, by, "gave feedback on a run", run_id, choice)
     line = outbox.in_slot(connection, slot := cards.finish_slot(run_id))
     if line and line.state != "failed":
         run, state = listing.get(connection, run_id), RunState.load(connection, run_id)
-        judged = cards.with_feedback(cards.finish(run, state), choice, by.label)
-        if line.message.answer:
-            judged = cards.with_answer(judged, run, state, line.message.files)
+        with chats.speaking_in(connection, context.config, line.address):
+            judged = cards.with_feedback(cards.finish(run, state), choice, by.label)
+            if line.message.answer:
+                judged = cards.with_answer(judged, run, state, line.message.files)
         outbox.progress(connection, line.address, judged, slot, first_is_urgent=False)

@@ -8,6 +8,7 @@ from engine.requester import Requester, hook_named
 from engine.run import listing
 from engine.run.listing import Run
 from engine.values import Refusal
+from purser_common.language import phrase
 
 
 def acting_on(connection: Connection, by: Requester, run: Run, *, stopping: bool = False) -> Requester:
@@ -21,7 +22,9 @@ def acting_on(connection: Connection, by: Requester, run: Run, *, stopping: bool
     hook = hooks.find(connection, name)
     if (hook and by.person in hook.managers) or by.person == run.place or (stopping and by.place == run.place):
         return by.model_copy(update={"person": run.person, "name": by.label})
-    raise Refusal(f"Only an admin, or a manager of the webhook {name}, can do that.", code="not_yours")
+    raise Refusal(
+        phrase("Only an admin, or a manager of the webhook {name}, can do that.", name=name), code="not_yours"
+    )
 
 
 def answering(connection: Connection, by: Requester, question_id: str) -> Requester:

@@ -13,7 +13,7 @@ from bot.actions.context import EngineContext
 from bot.actions.standalone import engine_context
 from bot.cards import skills as cards
 from bot.config.schema import Config
-from bot.records import audit, learning_passes, outbox
+from bot.records import audit, chats, learning_passes, outbox
 from bot.records.learning_passes import Pass
 from channels.markdown import escape
 from channels.messages import Address
@@ -22,6 +22,7 @@ from engine.presence import Presence
 from engine.requester import Requester
 from engine.services import Services
 from engine.values import Refusal, id_for
+from purser_common.language import joined, phrase, translated
 
 if TYPE_CHECKING:
     from engine.learning.learner import Learnt
@@ -85,13 +86,18 @@ async def report_in_chat(services: Services, requested: Requested, asked_in: Add
         if requested.task is None:
             text = await requested.outcome()
         elif (learnt := await requested.task).problems or learnt.for_review:
-            text = "\n".join(learnt.problems)
+            text = joined(learnt.problems, "\n")
         else:
-            text = "No draft is waiting for its reports."
+            text = phrase("No draft is waiting for its reports.")
     except Refusal as refusal:
         text = str(refusal)
+
+    def tell(connection: Connection) -> None:
+        with chats.speaking_in(connection, engine_context(connection, services).config, asked_in):
+            outbox.put(connection, asked_in, escape(translated(text)))
+
     if text:
-        await services.store.write(lambda connection: outbox.put(connection, asked_in, escape(text)))
+        await services.store.write(tell)
 
 
 async def start_unasked(config: Config, services: Services, *, drafting: bool) -> Requested:

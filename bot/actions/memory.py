@@ -14,6 +14,7 @@ from engine.memory import curated, entries
 from engine.memory.curated import FILES, Memory, Target
 from engine.requester import Requester
 from engine.values import NeedsAdmin, Refusal, did_you_mean
+from purser_common.language import joined, phrase, plural_phrase
 
 
 class NoSingleEntry(Refusal):
@@ -84,8 +85,14 @@ def remove_entry(context: Context, by: Requester, owner: str, words: str) -> tup
     texts = curated.read(context.connection, owner).texts
     found = [(target, entry) for target, text in texts.items() for entry in entries.holding(text, words)]
     if len(found) != 1:
-        count = f"{len(found)} entries have" if found else "No entry has"
-        raise NoSingleEntry(f"{count} those words, so nothing was erased.", matches=len(found))
+        several = plural_phrase(
+            "{count} entry has those words, so nothing was erased.",
+            "{count} entries have those words, so nothing was erased.",
+            len(found),
+        )
+        raise NoSingleEntry(
+            several if found else phrase("No entry has those words, so nothing was erased."), matches=len(found)
+        )
     [(target, entry)] = found
     _store(context, by, owner, target, entries.remove(texts[target], entry))
     return target, context.mask(entry)
@@ -102,7 +109,12 @@ def require_control(by: Requester, owner: str, verb: str) -> None:
     """Refuses unless the requester may replace or erase the whole memory. For a group's, that takes an admin."""
     _require_access(by, owner)
     if owner != by.person and not by.admin:
-        raise NeedsAdmin(f"Only an admin can {verb} a group's memory. For your own, ask me in our private chat.")
+        problem = (
+            phrase("Only an admin can erase a group's memory.")
+            if verb == "erase"
+            else phrase("Only an admin can replace a group's memory.")
+        )
+        raise NeedsAdmin(joined([problem, phrase("For your own, ask me in our private chat.")]))
 
 
 def _may_read(by: Requester, owner: str) -> bool:
@@ -111,7 +123,7 @@ def _may_read(by: Requester, owner: str) -> bool:
 
 def _require_access(by: Requester, owner: str) -> None:
     if not _may_read(by, owner):
-        raise Missing("There is no such memory.")
+        raise Missing(phrase("There is no such memory."))
 
 
 def _store(context: Context, by: Requester, owner: str, target: Target, text: str, expected: str | None = None) -> str:

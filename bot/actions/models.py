@@ -8,6 +8,7 @@ from engine.conversation import model_choice
 from engine.model.catalog import Model
 from engine.requester import Requester
 from engine.values import did_you_mean
+from purser_common.language import joined, phrase
 
 
 def choose(context: EngineContext, by: Requester, address: Address, name: str) -> Model:
@@ -21,11 +22,19 @@ def choose(context: EngineContext, by: Requester, address: Address, name: str) -
     by_provider = (model for model in models if f"/{model.settings.model}".casefold().endswith(f"/{name.casefold()}"))
     if (chosen := next(by_name, None) or next(by_provider, None)) is None:
         names = [model.name for model in offered]
-        advice = did_you_mean(name, names) or f" Choose from: {', '.join(names)}."
-        raise Missing(f"There is no model named {name[:60]}.{advice}", code="no_such_model", name=name[:60])
+        advice = did_you_mean(name, names) or joined([" ", phrase("Choose from: {names}.", names=", ".join(names))], "")
+        raise Missing(
+            joined([phrase("There is no model named {name}.", name=name[:60]), advice], ""),
+            code="no_such_model",
+            name=name[:60],
+        )
     if chosen not in offered:
-        why = "an admin has not listed it in models under [chat]" if chosen.price else "it only transcribes"
-        raise Forbidden(f"{chosen.name} can't be chosen: {why}.")
+        why = (
+            phrase("an admin has not listed it in models under [chat]")
+            if chosen.price
+            else phrase("it only transcribes")
+        )
+        raise Forbidden(phrase("{model} can't be chosen: {why}.", model=chosen.name, why=why))
     if services.settings.chat.charge == "personal":
         services.keys.get(context.connection, by.person, chosen.name)
     chats.use_model(context.connection, address, chosen.name)

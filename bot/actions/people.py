@@ -11,14 +11,16 @@ from bot.actions import removal
 from bot.actions.context import Context
 from bot.cards import people as cards
 from bot.cards.text import quoted
+from bot.cards.wording import for_each_chat
 from bot.config.schema import Config
-from bot.records import audit, outbox, people
+from bot.records import audit, chats, outbox, people
 from bot.records.people import Person, Role
 from channels.messages import Outgoing
 from channels.settings import ChannelSettings
 from engine.money import Usd, dollars, micro
 from engine.requester import Requester
 from engine.values import Refusal
+from purser_common.language import joined, phrase, translated
 
 
 def listed(context: Context, by: Requester) -> list[tuple[Person, str]]:
@@ -59,7 +61,10 @@ def find(context: Context, by: Requester, who: str, *, terminal: bool = False) -
             return people.find(connection, _checked_id(config, chats[0], who))
     if len(matches) != 1:
         raise Refusal(
-            f"{who[:60]} is neither a waiting code nor a known person. Name one as in telegram:123 or slack:U123.",
+            phrase(
+                "{who} is neither a waiting code nor a known person. Name one as in telegram:123 or slack:U123.",
+                who=who[:60],
+            ),
             code="unknown_person",
             who=who[:60],
         )
@@ -73,10 +78,16 @@ def admit(context: Context, by: Requester, who: str, role: Role | None = None) -
     removal.revoke_before_admission(context, found.person)
     _set_role(context, by, found, role)
     if found.role == "admin" and role != "admin":
-        return _record(context, by, found, "is a member now, and no longer an admin.")
+        return _record(context, by, found, phrase("{who} is a member now, and no longer an admin.", who=found.label))
     if found.role == "pending":
-        outbox.put(context.connection, people.private_chat(found.person), cards.ADMITTED)
-    return _record_and_close_request(context, by, found, f"is admitted{' as an admin' if role == 'admin' else ''}.")
+        with chats.speaking_in(context.connection, context.config, chat := people.private_chat(found.person)):
+            outbox.put(context.connection, chat, translated(cards.ADMITTED))
+    outcome = (
+        phrase("{who} is admitted as an admin.", who=found.label)
+        if role == "admin"
+        else phrase("{who} is admitted.", who=found.label)
+    )
+    return _record_and_close_request(context, by, found, outcome)
 
 
 def remove(context: Context, by: Requester, who: str) -> str:
@@ -85,13 +96,22 @@ def remove(context: Context, by: Requester, who: str) -> str:
     channel, _, own_id = found.person.partition(":")
     if own_id in context.config.allow_list(channel).admins:
         raise Refusal(
-            f"{found.person} is an admin by the config file. Take them out of [{channel}] admins there.",
+            phrase(
+                "{person} is an admin by the config file. Take them out of [{channel}] admins there.",
+                person=found.person,
+                channel=channel,
+            ),
             code="admin_in_config",
             person=found.person,
         )
     _set_role(context, by, found, "removed")
     removal.shut_out(context.connection, found.person)
-    return _record_and_close_request(context, by, found, "is refused." if found.role == "pending" else "is removed.")
+    outcome = (
+        phrase("{who} is refused.", who=found.label)
+        if found.role == "pending"
+        else phrase("{who} is removed.", who=found.label)
+    )
+    return _record_and_close_request(context, by, found, outcome)
 
 
 def set_daily_cap(context: Context, by: Requester, who: str, amount: str) -> str:
@@ -101,20 +121,28 @@ def set_daily_cap(context: Context, by: Requester, who: str, amount: str) -> str
         try:
             cap = micro(TypeAdapter(Usd).validate_python(amount))
         except ValidationError:
-            raise Refusal('The cap is an amount in dollars, such as 2.50, or "default".', code="invalid_cap") from None
+            raise Refusal(
+                phrase('The cap is an amount in dollars, such as 2.50, or "{word}".', word="default"),
+                code="invalid_cap",
+            ) from None
     people.change(context.connection, found.person, daily_cap=cap)
-    has = "the usual daily cap" if cap is None else f"a daily cap of {dollars(cap)}"
-    return _record(context, by, found, f"now has {has}.{_unseen_warning(context.config, found)}")
+    if cap is None:
+        outcome = phrase("{who} now has the usual daily cap.", who=found.label)
+    else:
+        outcome = phrase("{who} now has a daily cap of {cap}.", who=found.label, cap=dollars(cap))
+    return _record(context, by, found, joined([outcome, _unseen_warning(context.config, found)]))
 
 
 def request_pairing(context: Context, by: Requester) -> str | None:
     """Gives a stranger a pairing code and asks the admins about them. Returns the reply, or None for silence."""
     if (code := people.start_pairing(context.connection, by.person, by.name)) is None:
         return None
-    request = cards.pairing_request(context.config, by.person, by.name, code)
+    request = for_each_chat(
+        context.connection, context.config, lambda: cards.pairing_request(context.config, by.person, by.name, code)
+    )
     admins = people.admins(context.connection, context.config)
     for admin in admins:
-        outbox.put_once(context.connection, admin, request, cards.pairing_slot(code) + admin.chat_key)
+        outbox.put_once(context.connection, admin, request(admin), cards.pairing_slot(code) + admin.chat_key)
     return cards.pairing_code(code, has_admins=bool(admins))
 
 
@@ -140,7 +168,7 @@ def redeem_admin_code(context: Context, by: Requester, code: str) -> bool:
     removal.revoke_before_admission(context, by.person)
     people.redeem_admin_code(context.connection, code, by.person, by.name)
     audit.record(context.connection, by, "used an admin link")
-    _close_request(context, found, f"{by.label} is admitted as an admin.")
+    _close_request(context, found, phrase("{who} is admitted as an admin.", who=by.label))
     return True
 
 
@@ -149,7 +177,7 @@ def _set_role(context: Context, by: Requester, found: Person, role: str) -> None
     takes_an_admin = found.role == "admin" and role != "admin" and by.place != "terminal"
     if takes_an_admin and people.admins(context.connection, context.config) == [people.private_chat(found.person)]:
         raise Refusal(
-            f"{found.label} is the only admin. Make another one first, in the console.",
+            phrase("{name} is the only admin. Make another one first, in the console.", name=found.label),
             code="last_admin",
             person=found.person,
         )
@@ -166,22 +194,22 @@ def _checked_id(config: Config, channel: str, own_id: str) -> str:
         raise Refusal(f"{reason}.", code="invalid_person", channel=channel) from None
 
 
-def _record(context: Context, by: Requester, found: Person, change: str) -> str:
+def _record(context: Context, by: Requester, found: Person, outcome: str) -> str:
     # The subject is always the full id, however the person was named, because erasure finds entries by it.
-    outcome = f"{found.label} {change}"
     audit.record(context.connection, by, audit.CHANGED_A_PERSON, found.person, outcome)
     return outcome
 
 
-def _record_and_close_request(context: Context, by: Requester, found: Person, change: str) -> str:
-    _close_request(context, found, f"{found.label} {change}")
-    return _record(context, by, found, change + _unseen_warning(context.config, found))
+def _record_and_close_request(context: Context, by: Requester, found: Person, outcome: str) -> str:
+    _close_request(context, found, outcome)
+    return _record(context, by, found, joined([outcome, _unseen_warning(context.config, found)]))
 
 
 def _close_request(context: Context, found: Person, outcome: str) -> None:
     """Replaces the Admit and Refuse buttons in the admins' chats with the outcome."""
     if found.pairing_code:
-        outbox.revise(context.connection, cards.pairing_slot(found.pairing_code), Outgoing(markdown=quoted(outcome)))
+        closed = for_each_chat(context.connection, context.config, lambda: Outgoing(markdown=quoted(outcome)))
+        outbox.revise(context.connection, cards.pairing_slot(found.pairing_code), closed)
 
 
 def _unseen_warning(config: Config, found: Person) -> str:
@@ -190,4 +218,4 @@ def _unseen_warning(config: Config, found: Person) -> str:
     lists = config.allow_list(channel)
     if found.name or found.pairing_code or channel == "terminal" or own_id in (*lists.admins, *lists.allow):
         return ""
-    return " But Purser has seen nobody with this id: check it against the list of users."
+    return phrase("But Purser has seen nobody with this id: check it against the list of users.")

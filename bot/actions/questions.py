@@ -4,6 +4,7 @@ from bot.actions import runs
 from bot.actions.context import EngineContext
 from bot.actions.hook_runs import answering
 from bot.cards import questions as cards
+from bot.cards.wording import for_each_chat
 from bot.errors import Conflict
 from bot.records import audit, outbox
 from engine import questions
@@ -28,4 +29,5 @@ def answer(
     audit.record_decision(connection, by, job_id, question, choice)
     if question.shared:  # Admins have copies of it that belong to no job, which the presenter won't update.
         raised = Answered(question_id=question_id, choice="approve", by=by.label)
-        outbox.revise(connection, cards.slot(question_id), cards.settled(question, raised))
+        settled = for_each_chat(connection, context.config, lambda: cards.settled(question, raised))
+        outbox.revise(connection, cards.slot(question_id), settled)

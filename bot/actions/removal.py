@@ -22,6 +22,7 @@ from engine.events import RunEnded
 from engine.run import lifecycle, listing
 from engine.store.base import Store, Topic, signal
 from engine.tools.mcp import grants
+from purser_common.language import phrase
 
 log = structlog.get_logger()
 
@@ -43,7 +44,7 @@ def end_work(connection: Connection, whose: Callable[[str, str], bool]) -> None:
     """Stops the runs and drops the chat messages for which `whose(person, place)` is true."""
     for run in listing.search(connection, live=True):
         if whose(run.person, run.place):
-            ending = RunEnded(state="stopped", reason="Its requester was removed.", code="requester_removed")
+            ending = RunEnded(state="stopped", reason=phrase("Its requester was removed."), code="requester_removed")
             lifecycle.abort(connection, run.id, ending)
     for conversation_id, pending in conversations.unanswered(connection).items():
         for person in {heard.speaker.person for heard in pending if whose(heard.speaker.person, heard.speaker.place)}:

@@ -21,6 +21,7 @@ from engine.run.state import RunState
 from engine.services import Services
 from engine.store import jobs
 from engine.values import Refusal, id_for
+from purser_common.language import phrase
 
 
 def start(context: EngineContext, by: Requester, ready: PreparedRun, chat: Address | None = None) -> str:
@@ -45,7 +46,8 @@ def start_with_card(context: EngineContext, address: Address, order: Order) -> N
     """Starts a run and posts its card. It writes no audit entry: that is for the action that calls it."""
     connection, opens = context.connection, start_in_chat(context, address, order)
     run = listing.get(connection, order.id)
-    card = cards.card(run, RunState.load(connection, run.id), run.created_at)
+    with chats.speaking_in(connection, context.config, address):
+        card = cards.card(run, RunState.load(connection, run.id), run.created_at)
     outbox.put_once(connection, address, card, cards.card_slot(run.id), job_id=run.id, opens=opens)
 
 
@@ -67,9 +69,15 @@ async def prepare_again(services: Services, by: Requester, run_id: str) -> Prepa
         run = visible(connection, run_id, by)
         earlier, again_id = RunState.load(connection, run.id), id_for(f"again {run.id} {by.person}")
         if earlier.pruned:
-            raise Refusal("That run's journal has been removed. Start a new run.", code="run_pruned", run=run.id)
+            raise Refusal(
+                phrase("That run's journal has been removed. Start a new run."), code="run_pruned", run=run.id
+            )
         if jobs.find(connection, again_id):
-            raise Conflict(f"You have run this again already, as {again_id}.", code="already_repeated", run=again_id)
+            raise Conflict(
+                phrase("You have run this again already, as {again}.", again=again_id),
+                code="already_repeated",
+                run=again_id,
+            )
         blueprint = lifecycle.blueprint_of(connection, run)
         return run.id, lifecycle.like(earlier.start, by, again_id, blueprint.id)
 
@@ -77,7 +85,7 @@ async def prepare_again(services: Services, by: Requester, run_id: str) -> Prepa
     try:
         await asyncio.to_thread(copy_sources, order.sources, *map(services.workspaces.of, (earlier_id, order.id)))
     except FileNotFoundError:
-        text = "That run's files are gone. Start a new run with them."
+        text = phrase("That run's files are gone. Start a new run with them.")
         raise Refusal(text, code="sources_gone", run=earlier_id) from None
     return PreparedRun(order)
 
@@ -106,7 +114,7 @@ def visible(connection: Connection, run_id: str, viewer: Requester) -> Run:
         return run
     if run and viewer.private and (viewer.admin or viewer.person == run.person):
         return run
-    raise Missing(f"There is no run {run_id[:40]}.", code="unknown_run", run=run_id[:40])
+    raise Missing(phrase("There is no run {run}.", run=run_id[:40]), code="unknown_run", run=run_id[:40])
 
 
 def to_act_on(connection: Connection, run_id: str, by: Requester) -> Run:

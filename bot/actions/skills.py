@@ -2,6 +2,7 @@
 
 from bot.actions.context import Context
 from bot.cards import skills as cards
+from bot.cards.wording import for_each_chat
 from bot.errors import Missing
 from bot.records import audit, outbox, people
 from channels.markdown import escape
@@ -11,6 +12,7 @@ from engine.skills import library, reports, review
 from engine.skills.format import Skill
 from engine.skills.library import PENDING, Version
 from engine.values import Refusal
+from purser_common.language import phrase, translated
 
 
 def find(context: Context, by: Requester, name: str, number: int | None = None) -> Version:
@@ -53,7 +55,10 @@ def retire(context: Context, by: Requester, name: str, number: int | None = None
     """Withdraws the published version. With `number`, it refuses if another version is the published one."""
     version = _for_admin(context, by, name, number)
     if number is not None and version.state != "published":
-        raise Refusal(f"{version.label} is not the published version, so it can't be retired.", code="not_published")
+        raise Refusal(
+            phrase("{skill} is not the published version, so it can't be retired.", skill=version.label),
+            code="not_published",
+        )
     return _audited(context, by, "retired a skill", review.retire(context.connection, by, name))
 
 
@@ -66,7 +71,7 @@ def reopen_unreadable(context: Context, by: Requester) -> None:
     """Has each version whose safety review gave no verdict wait for new reports, and for a new card."""
     by.require_admin()
     for version in reports.reopen_unreadable(context.connection):
-        _close_cards(context, f"{version.label} gets new reports.", version)
+        _close_cards(context, phrase("{skill} gets new reports.", skill=version.label), version)
         for admin in people.admins(context.connection, context.config):
             outbox.vacate(context.connection, cards.slot(version) + admin.chat_key)
 
@@ -82,4 +87,7 @@ def _audited(context: Context, by: Requester, action: str, version: Version, det
 
 
 def _close_cards(context: Context, text: str, version: Version) -> None:
-    outbox.revise(context.connection, cards.slot(version), Outgoing(markdown=f"📘 {escape(text)}"))
+    closed = for_each_chat(
+        context.connection, context.config, lambda: Outgoing(markdown=f"📘 {escape(translated(text))}")
+    )
+    outbox.revise(context.connection, cards.slot(version), closed)

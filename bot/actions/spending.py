@@ -22,10 +22,16 @@ from engine.run.listing import Run
 from engine.run.spending import Breakdown, Grouping, held
 from engine.schema.limit import Limit, Spender, Subject, Today
 from engine.store.base import Store
+from purser_common.language import phrase
 
 # The ledger also charges these, which are not people.
-OTHER_PAYERS = {"terminal:doctor": "set-up and doctor", "purser:learning": "Learning"}
-_PLACES = {"console": "The console", "api": "The API", "terminal": "The terminal", "evaluation": "Evaluations"}
+OTHER_PAYERS = {"terminal:doctor": phrase("set-up and doctor"), "purser:learning": phrase("Learning")}
+_PLACES = {
+    "console": phrase("The console"),
+    "api": phrase("The API"),
+    "terminal": phrase("The terminal"),
+    "evaluation": phrase("Evaluations"),
+}
 
 
 @dataclass(frozen=True)
@@ -143,15 +149,15 @@ def names_of(connection: Connection, ids: Collection[str]) -> dict[str, str]:
 def chat_name(chat: str | None, names: Mapping[str, str]) -> str:
     """A chat for people to read. `names` has people's names, since a private chat has its person's id."""
     if chat is None:
-        return "No chat recorded"
-    return f"{names[chat]} (private)" if chat in names else _PLACES.get(chat, chat)
+        return phrase("No chat recorded")
+    return phrase("{name} (private)", name=names[chat]) if chat in names else _PLACES.get(chat, chat)
 
 
 def _viewer(by: Requester, budget: Budget | None = None) -> Requester:
     """Where others read along, an admin sees no more than a member does. Within a budget, its manager sees all."""
     if budget:
         if not (by.private and budget.is_managed_by(by)):
-            raise Forbidden("Only a budget's managers see its spending, and only in private.")
+            raise Forbidden(phrase("Only a budget's managers see its spending, and only in private."))
         return by.model_copy(update={"admin": True})
     return by if by.private else by.model_copy(update={"admin": False})
 

@@ -1,12 +1,14 @@
 """Writes assumed costs off against the provider's bill."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic import TypeAdapter, ValidationError
 
 from bot.actions.context import Context
 from bot.cards import questions as cards
 from bot.cards.text import counted
+from bot.cards.wording import for_each_chat
 from bot.records import audit, outbox
 from engine import questions
 from engine.budget import assumed, ledger
@@ -101,7 +103,8 @@ def write_off(
     audit.record(connection, by, "wrote off assumed costs", selection.model or "", f"{reviewed.terms} ({selection})")
     # Freed slots let the admins hear of it if the same limit is reached again.
     for question in questions.lift_where_room(connection, accounts, by):
-        outbox.revise(connection, cards.slot(question.id), cards.written_off(question, by.label))
+        lifted = for_each_chat(connection, context.config, partial(cards.written_off, question, by.label))
+        outbox.revise(connection, cards.slot(question.id), lifted)
         outbox.vacate_all(connection, cards.slot(question.id))
     for account, ceiling in warned - ledger.warnings(connection):
         outbox.vacate_all(connection, f"{cards.warning_slot(account, ceiling)}:")

@@ -56,7 +56,7 @@ class HookRunner:
         while (survey := await self._store.read(self._survey)).out_of_step:
             await self._store.write(lambda connection: syncing.sync(self._gateway.within(connection)))
         for hook in survey.held_up:
-            await self._store.write(partial(starting.report_wait, hook=hook))
+            await self._store.write(partial(starting.report_wait, config=self._gateway.config, hook=hook))
         for hook in survey.due:
             await self._try_to_start(hook)
             self._changed.set()

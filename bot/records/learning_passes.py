@@ -5,6 +5,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from engine import presence
+from engine.schema.worded import Worded
 from engine.store import facts
 from engine.values import Value
 
@@ -12,7 +13,7 @@ FACT = "learning_passes"
 MOST_KEPT = 50  # passes, and keys of one pass
 
 
-class Pass(Value):
+class Pass(Worded):
     id: str  # also names its lock
     keys: tuple[str, ...] = ()  # hashes of the idempotency keys of the requests that it serves
     outcome: str | None = None  # None until it ends, and for ever if it was cut off

@@ -18,6 +18,7 @@ from engine.store.base import insert_new
 from engine.store.prepared import Prepared
 from engine.store.tables import people
 from engine.values import Refusal, new_id
+from purser_common.language import phrase
 
 Role = Literal["admin", "member"]
 
@@ -115,7 +116,7 @@ def pairing(connection: Connection, code: str) -> Person:
     row = connection.execute(select(people).where(people.c.pairing_code == code.strip().upper())).first()
     if row is None:
         raise Refusal(
-            "Nobody is waiting with that code. It may have been settled already.", code="unknown_pairing_code"
+            phrase("Nobody is waiting with that code. It may have been settled already."), code="unknown_pairing_code"
         )
     return Person(**row._mapping)
 

@@ -14,9 +14,11 @@ from bot.schedule_parser.timing import Timing
 from channels.messages import Address
 from engine.blueprints import library
 from engine.requester import Requester
+from engine.schema.worded import Worded
 from engine.store.base import Topic, insert_new, signal
 from engine.store.tables import runs, schedules, watched_pages
-from engine.values import Refusal, Value
+from engine.values import Refusal
+from purser_common.language import phrase
 
 State = Literal["proposed", "active", "paused", "done", "deleted"]
 Kind = Literal["run", "reminder", "watch"]
@@ -27,7 +29,7 @@ _SAVED = schedules.c.state.in_(("active", "paused"))
 _COLUMNS = {column.name for column in schedules.c} - {"data"}
 
 
-class Schedule(Value):
+class Schedule(Worded):
     id: str
     person: str
     place: str  # its chat; updated when a group gets a new id
@@ -96,7 +98,10 @@ def resume(connection: Connection, schedule: Schedule, now: float) -> Schedule:
     if schedule.kind != "reminder":
         library.usable(library.current(connection, schedule.blueprint_id))
     if schedule.ends_at and not next(schedule.slots(now), None):
-        raise Refusal(f"The schedule {schedule.id} is past its end date. Make a new one.", code="expired")
+        raise Refusal(
+            phrase("The schedule {schedule} is past its end date. Make a new one.", schedule=schedule.id),
+            code="expired",
+        )
     reset = {"failures": 0, "last_run_counted": True, "paused_because": ""}
     return save(connection, schedule.changed(state="active", next_at=next(schedule.slots(now), now), **reset))
 
@@ -105,7 +110,9 @@ def retimed(schedule: Schedule, timing: Timing, ends_at: float | None, now: floa
     """Returns a saved schedule with another timing. A repeating one keeps its end date, unless it is given one."""
     moved = schedule.changed(timing=timing, ends_at=None if timing.kind == "once" else ends_at or schedule.ends_at)
     if (next_at := next(moved.slots(now), None)) is None:
-        raise Refusal("With that timing, it has no time left before its end. Name a later end too.", code="bad_timing")
+        raise Refusal(
+            phrase("With that timing, it has no time left before its end. Name a later end too."), code="bad_timing"
+        )
     return moved.changed(next_at=next_at) if moved.state == "active" else moved
 
 
@@ -124,7 +131,7 @@ def get(connection: Connection, schedule_id: str) -> Schedule:
     """Returns a schedule that was saved and has not been deleted. Raises Refusal."""
     found = find(connection, schedule_id)
     if found is None or found.state in ("proposed", "deleted"):
-        raise Refusal(f"There is no schedule {schedule_id[:40]}.")
+        raise Refusal(phrase("There is no schedule {schedule}.", schedule=schedule_id[:40]))
     return found
 
 
@@ -151,7 +158,15 @@ def latest_successes(connection: Connection) -> set[str]:
 
 def _require_state(schedule: Schedule, state: State) -> None:
     if schedule.state != state:
-        text = f"The schedule {schedule.id} is already {schedule.state}."
+        states = {
+            "proposed": phrase("proposed"),
+            "active": phrase("active"),
+            "paused": phrase("paused"),
+            "done": phrase("done"),
+            "deleted": phrase("deleted"),
+        }
+        # Translators: {state} is "proposed", "active", "paused", "done" or "deleted".
+        text = phrase("The schedule {schedule} is already {state}.", schedule=schedule.id, state=states[schedule.state])
         raise Refusal(text, code="wrong_schedule_state", id=schedule.id, state=schedule.state)
 
 

@@ -15,6 +15,7 @@ from engine.schema.question import AccountQuestion, Question, SignInQuestion
 from engine.tools.mcp import grants
 from engine.tools.mcp.account_tools import AccountTool, ConnectAccount
 from engine.tools.mcp.errors import SignInNeeded
+from purser_common.language import joined, phrase
 
 
 class Declined(Exception):
@@ -67,12 +68,14 @@ class AccountGate:
             raise Declined(f"Not run: the person chose not to sign in to {self._server}. Say what is missing.")
         shared = self._account.owner == grants.SHARED
         if refusal and refusal.scopes is not None:
-            need = f"This needs more access to {self._server} than the sign-in gave"
+            need = phrase("This needs more access to {server} than the sign-in gave.", server=self._server)
         elif grant:
-            need = f"The sign-in to {self._server} has ended"
+            need = phrase("The sign-in to {server} has ended.", server=self._server)
+        elif shared:
+            need = phrase("This needs an admin to sign in to {server}.", server=self._server)
         else:
-            need = f"This needs {'an admin' if shared else 'you'} to sign in to {self._server}"
-        question = SignInQuestion(**self._fields(self._id_for(f"sign_in {len(asked)}"), f"{need}."), admin_only=shared)
+            need = phrase("This needs you to sign in to {server}.", server=self._server)
+        question = SignInQuestion(**self._fields(self._id_for(f"sign_in {len(asked)}"), need), admin_only=shared)
 
         def ask(connection: Connection) -> list[Event]:
             # A call that was recorded as started needs a question of its own, which takes that record back.
@@ -96,8 +99,12 @@ class AccountGate:
         if "allow" in current:
             return None
         if not current:
-            why = f"{others[-1]} has given this work instructions too" if others else "Others will see the result"
-            text = f"May I use your {self._server} account? {why}."
+            why = (
+                phrase("{who} has given this work instructions too.", who=others[-1])
+                if others
+                else phrase("Others will see the result.")
+            )
+            text = joined([phrase("May I use your {server} account?", server=self._server), why])
             question = AccountQuestion(**self._fields(self._leave_id, text), instructed_by=others)
             job_id = self._session.journal.claim.id
             await self._session.journal.commit(

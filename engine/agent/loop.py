@@ -20,10 +20,12 @@ from engine.events import Prompted
 from engine.model.messages import ModelError
 from engine.schema.messages import Reply
 from engine.values import shortened
+from purser_common.language import phrase
 
 MOST_TRIES = 3  # to get a readable plan or verdict, or a reply that is neither empty nor a call written as text
 MOST_CUT_OFFS = 4
 CONTINUE = "Your reply was cut off. Continue from exactly where it stopped, repeating nothing."
+_NOUNS = {"plan": phrase("plan"), "verdict": phrase("verdict"), "skill": phrase("skill")}
 
 
 class Agent:
@@ -65,8 +67,10 @@ class Agent:
 
     def _out_of_steps(self) -> Failed:
         most, stage = self._assignment.stage.max_iterations, self._assignment.purpose.stage
-        key = "execute.max_iterations in the blueprint" if stage == "execute" else "max_iterations"
-        return Failed(f"it reached its limit of {most} steps; ask for less at once, or raise {key}")
+        key = phrase("execute.max_iterations in the blueprint") if stage == "execute" else "max_iterations"
+        return Failed(
+            phrase("it reached its limit of {limit} steps; ask for less at once, or raise {key}", limit=most, key=key)
+        )
 
     def _after_calls(self, last: Exchange) -> Done | Failed | Prompted | None:
         expects = self._assignment.expects
@@ -100,10 +104,14 @@ class Agent:
         expects = self._assignment.expects
         if reply.finish == "refused":
             reason = f" ({shortened(reply.refusal, 300).rstrip('.')})" if reply.refusal else ""
-            return Failed(f"the model's provider blocked the reply{reason}", refused=True)
+            return Failed(phrase("the model's provider blocked the reply{details}", details=reason), refused=True)
         if reply.finish == "length":
             if len(self._thread.cut_offs()) > MOST_CUT_OFFS:
-                return Failed(f"its reply was still cut off after {MOST_CUT_OFFS} tries with a higher token limit")
+                return Failed(
+                    phrase(
+                        "its reply was still cut off after {limit} tries with a higher token limit", limit=MOST_CUT_OFFS
+                    )
+                )
             # Only prose can be picked up in the middle. Anything else is asked for again.
             prose = reply.text.strip() and not reply.calls and not expects
             return self._prompt(CONTINUE, "continue") if prose else None
@@ -122,7 +130,7 @@ class Agent:
             text = (self._thread.continued() + reply.text).strip()
             return self._after_written_call() if self._model_caller.written_calls.is_in(text) else Done(text)
         if self._thread.prompts["reformat"] + 1 >= MOST_TRIES:
-            return Failed("the model kept sending empty replies")
+            return Failed(phrase("the model kept sending empty replies"))
         return self._prompt("Your reply was empty. Give your whole answer now.", "reformat")
 
     def _means_silence(self, text: str) -> bool:
@@ -145,7 +153,11 @@ class Agent:
         assert self._assignment.expects
         noun = self._assignment.expects.noun
         if self._thread.prompts["reformat"] + 1 >= MOST_TRIES:
-            return Failed(f"the model gave no readable {noun} in {MOST_TRIES} tries", "unreadable")
+            # Translators: {result} is "plan", "verdict" or "skill".
+            reason = phrase(
+                "the model gave no readable {result} in {count} tries", result=_NOUNS.get(noun, noun), count=MOST_TRIES
+            )
+            return Failed(reason, "unreadable")
         return self._prompt(f"{problem} Reply with the {noun} as one JSON object, and nothing else.", "reformat")
 
     def _give_up_on(self, latest: Invalid) -> Failed | None:
@@ -156,8 +168,14 @@ class Agent:
         )
         if earlier + 1 < MOST_TRIES:
             return None
+        noun = self._assignment.expects.noun
         return Failed(
-            f"the model gave no usable {self._assignment.expects.noun} in {MOST_TRIES} tries: {latest.reason}"
+            phrase(
+                "the model gave no usable {result} in {count} tries: {reason}",
+                result=_NOUNS.get(noun, noun),
+                count=MOST_TRIES,
+                reason=latest.reason,
+            )
         )
 
     def _prompt(self, text: str, purpose: Any) -> Prompted:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from engine.agent.thread import Exchange
+from purser_common.language import phrase
 
 FAILING_ROUNDS = 3
 IDLE_ROUNDS = 6
@@ -17,9 +18,11 @@ def stuck(task: Sequence[Exchange]) -> str | None:
         if _cycles(failing, length, FAILING_ROUNDS, by_result=False) and all(_failed(step) for step in failing):
             call = failing[-1].calls[0]
             error = " ".join(failing[-1].results[call.id].text.split())[:160]
-            return f"it kept repeating the same failing call to {call.name} ({error})"
+            return phrase("it kept repeating the same failing call to {tool} ({why})", tool=call.name, why=error)
         if _cycles(recent[-IDLE_ROUNDS * length :], length, IDLE_ROUNDS, by_result=True):
-            return f"it kept repeating the same call to {recent[-1].calls[0].name} with the same result"
+            return phrase(
+                "it kept repeating the same call to {name} with the same result", name=recent[-1].calls[0].name
+            )
     return None
 
 

@@ -18,6 +18,7 @@ from engine.store import facts
 from engine.store.base import Topic, signal
 from engine.store.tables import blueprints, revisions
 from engine.values import Refusal, did_you_mean, new_id
+from purser_common.language import joined, phrase
 
 DEFAULT = "default"
 QUICK = "quick"
@@ -128,12 +129,16 @@ def named(connection: Connection, name: str, number: int | None = None) -> Revis
     found = _find(connection, blueprints.c.name == name.strip().lower())
     if found is None:
         advice = did_you_mean(name, [revision.name for revision in listed(connection)])
-        raise Refusal(f"There is no blueprint named {name[:60]}.{advice}", code="no_such_blueprint", name=name[:60])
+        raise Refusal(
+            joined([phrase("There is no blueprint named {name}.", name=name[:60]), advice], ""),
+            code="no_such_blueprint",
+            name=name[:60],
+        )
     if number in (None, found.number):
         return found
     row = connection.execute(select(revisions).filter_by(blueprint_id=found.id, number=number)).first()
     if row is None:
-        text = f"{found.name} has revisions 1 to {found.number}."
+        text = phrase("{name} has revisions 1 to {number}.", name=found.name, number=str(found.number))
         raise Refusal(text, code="no_such_revision", name=found.name, newest=found.number)
     return Revision(found.id, found.name, row.number, found.archived, row.origin, row.data)
 
@@ -152,7 +157,9 @@ def history(connection: Connection, of: Revision) -> Sequence[Any]:
 def usable(revision: Revision) -> Revision:
     """Returns the revision, or raises Refusal if its blueprint is archived."""
     if revision.archived:
-        text = f"The blueprint {revision.name} is archived and takes no new runs. Choose another."
+        text = phrase(
+            "The blueprint {blueprint} is archived and takes no new runs. Choose another.", blueprint=revision.name
+        )
         raise Refusal(text, code="blueprint_archived", name=revision.name)
     return revision
 
@@ -176,7 +183,7 @@ def save(connection: Connection, of: Revision, data: Data, origin: str = "saved"
 def rename(connection: Connection, name: str, new_name: str) -> None:
     found = named(connection, name)
     if found.name == DEFAULT:
-        text = "Chats fall back on the blueprint named default, so it keeps that name. Copy it instead."
+        text = phrase("Chats fall back on the blueprint named default, so it keeps that name. Copy it instead.")
         raise Refusal(text, code="default_keeps_its_name")
     connection.execute(update(blueprints).filter_by(id=found.id).values(name=_free_name(connection, new_name)))
 
@@ -189,7 +196,9 @@ def set_archived(connection: Connection, name: str, archived: bool) -> None:
 def valid_name(name: str) -> str:
     """Returns the name in lower case, or raises Refusal."""
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name := name.strip().lower()):
-        raise Refusal("A blueprint's name is 1 to 40 letters, digits, hyphens or underscores.", code="invalid_name")
+        raise Refusal(
+            phrase("A blueprint's name is 1 to 40 letters, digits, hyphens or underscores."), code="invalid_name"
+        )
     return name
 
 

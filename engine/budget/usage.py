@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, case, func, select
 from engine.money import dollars
 from engine.store.tables import calls
 from engine.values import Refusal
+from purser_common.language import joined, phrase
 
 Grouping = Literal["day", "person", "run", "stage", "model", "node"]
 ASSUMED_STATES = ("open", "at_most")  # of the calls that count at their reservation
@@ -56,12 +57,17 @@ SUMS: tuple[ColumnElement[Any], ...] = (
 
 
 def about_assumed(amount: int) -> str:
-    return f"The assumed {dollars(amount)} is an upper bound, for calls whose cost is not known."
+    return phrase("The assumed {amount} is an upper bound, for calls whose cost is not known.", amount=dollars(amount))
 
 
 def own_key_in_words(amount: int, assumed: int) -> str:
     """Such as "$0.20 on own keys", for a cost that has `amount` on such keys and `assumed` in all. Empty for none."""
-    return f"{'at most ' if assumed else ''}{dollars(amount)} on own keys" if amount else ""
+    if not amount:
+        return ""
+    if assumed:
+        return phrase("at most {amount} on own keys", amount=dollars(amount))
+    # Translators: spent on people's own API keys.
+    return phrase("{amount} on own keys", amount=dollars(amount))
 
 
 def summed(rows: Iterable[Spending], key: str | None = None) -> Spending:
@@ -79,7 +85,10 @@ def first_day(period: str, today: date) -> date:
     """The first day of a named period that ends today."""
     days = {"today": today, "day": today, "week": today - timedelta(days=6), "month": today.replace(day=1)}
     if (period := period.lower().removeprefix("this ")) not in days:
-        raise Refusal("The period is today, week or month.", code="unknown_period")
+        raise Refusal(
+            phrase("The period is {day}, {week} or {month}.", day="today", week="week", month="month"),
+            code="unknown_period",
+        )
     return days[period]
 
 
@@ -91,7 +100,9 @@ def days_of(period: str, today: date) -> tuple[date, date]:
     try:
         return first_day(period, today), today
     except Refusal as refusal:
-        raise Refusal(f"{refusal} For the month before, say last month.", code=refusal.code) from None
+        raise Refusal(
+            joined([str(refusal), phrase("For the month before, say {words}.", words="last month")]), code=refusal.code
+        ) from None
 
 
 def spending(connection: Connection, by: Grouping, *, since: str = "", **equal: str) -> list[Spending]:

@@ -35,10 +35,13 @@ from engine.store.journal import Journal
 from engine.tools.base import Tool
 from engine.values import Refusal
 from engine.wiring import outages, recall
+from purser_common.language import joined, phrase
 
 OTHERS_WAIT_SECONDS = 120  # how long one person's open question holds up a group
 UNANSWERED = "Not run: the conversation went on without an answer to this."
-LEFT_OUT = "I have left that message out of our conversation. If the next one fails too, start a new conversation."
+LEFT_OUT = phrase(
+    "I have left that message out of our conversation. If the next one fails too, start a new conversation."
+)
 
 
 async def advance_conversation(services: Services, journal: Journal[ConversationState]) -> float | None:
@@ -237,24 +240,27 @@ class _Turn:
                 answer = {"text": self._said(outcome), "files": files, "fallbacks": (*self._state.fallbacks.values(),)}
                 return [*events, ended.model_copy(update={"state": "answered", "untraced": untraced, **answer})]
             case Offline() if not outages.is_futile(self._services, outcome):
-                text = f"{outcome.reason} I have stopped waiting for it. Send your message again later."
+                text: str = joined(
+                    [outcome.reason, phrase("I have stopped waiting for it. Send your message again later.")]
+                )
             case Failed(cause="provider") | Offline():
                 text = outcome.reason
             case Failed():
-                text = f"I couldn't answer: {outcome.reason}."
+                text = phrase("I couldn't answer: {reason}.", reason=outcome.reason)
             case Blocked(reached) if reached.limit.period:
                 return [*events, *self._ask_for_a_raise(connection, reached), ended]
             case Blocked() if self._state.offline and not self._state.thread.replies:
-                text = f"{self._state.offline.reason} {CAP_LOST_TO_FAILURES}"
+                text = joined([self._state.offline.reason, CAP_LOST_TO_FAILURES])
             case Blocked(reached):
                 [assumed] = ledger.assumed_in(connection, [reached.limit], self._id)
-                text = (
-                    f"One chat turn's cap stops me here: {questions.no_room(reached, assumed)}. "
-                    "Ask for it as a run, start a new conversation, or raise cap_usd under [chat]."
+                text = phrase(
+                    "One chat turn's cap stops me here: {no_room}. Ask for it as a run, start a new conversation,"
+                    " or raise cap_usd under [chat].",
+                    no_room=questions.no_room(reached, assumed),
                 )
         if self._message_may_be_at_fault(outcome):
             events.append(LeftOut(thread=THREAD, what="task"))
-            text = f"{text} {LEFT_OUT}" if isinstance(outcome, Failed) and outcome.refused else text
+            text = joined([text, LEFT_OUT]) if isinstance(outcome, Failed) and outcome.refused else text
         return [*events, ended.model_copy(update={"text": text})]
 
     def _message_may_be_at_fault(self, outcome: Failed | Blocked | Offline) -> bool:

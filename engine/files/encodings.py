@@ -1,5 +1,7 @@
 """Names the encoding of a text."""
 
+from purser_common.language import phrase
+
 
 def encoding_of(data: bytes) -> str | None:
     """The name of a codec, or None if the bytes are no text. Any but Unicode is a guess."""
@@ -14,4 +16,9 @@ def encoding_of(data: bytes) -> str | None:
 def encoding_notes(encoding: str) -> list[str]:
     if encoding.lower().startswith("utf"):
         return []
-    return [f"It is not in Unicode, and was read as {encoding}. That is a guess, so accents and signs may be wrong."]
+    return [
+        phrase(
+            "It is not in Unicode, and was read as {encoding}. That is a guess, so accents and signs may be wrong.",
+            encoding=encoding,
+        )
+    ]

@@ -12,6 +12,7 @@ from engine.run.evidence import threads_of
 from engine.skills import matching
 from engine.skills.format import Skill, as_name, compose
 from engine.values import Refusal, Value, shortened
+from purser_common.language import phrase
 
 MOST_LISTED = 20
 
@@ -52,9 +53,9 @@ async def draft(job: LearningJob, cases: Sequence[Case], old: Skill | None, know
         return outcome.reason
     assert isinstance(outcome.value, Proposal)
     if not outcome.value.worth_keeping:
-        return "the model found no lesson worth keeping"
+        return phrase("the model found no lesson worth keeping")
     skill = written(outcome.value)
-    return "the model changed nothing" if old and skill.digest == old.digest else skill
+    return phrase("the model changed nothing") if old and skill.digest == old.digest else skill
 
 
 def tools_used(case: Case) -> set[str]:

@@ -25,6 +25,7 @@ from engine.services import Services
 from engine.store import jobs
 from engine.store.journal import Journal
 from engine.store.tables import events
+from purser_common.language import phrase
 
 LEARNER = Requester(person="purser:learning", name="Learning")  # not an admin, so it can decide nothing
 PURPOSE = Purpose("learn")
@@ -103,10 +104,16 @@ class LearningJob:
         session: Session = replace(self.session, meter=replace(self.session.meter, budget=budget))
         match outcome := await Agent(session, assignment).run():
             case Blocked(reached) if reached.limit.scope == "learning":
-                raise CapReached(f"It reached cap_usd under [learning]: {await self._no_room(reached)}.")
+                raise CapReached(
+                    phrase("It reached cap_usd under [learning]: {no_room}.", no_room=await self._no_room(reached))
+                )
             case Blocked(reached):
-                name = name_of(reached.limit).replace("learning_monthly", "monthly learning")
-                raise Halted(f"The {name} limit is reached: {await self._no_room(reached)}.")
+                name = (
+                    phrase("monthly learning") if reached.limit.scope == "learning_monthly" else name_of(reached.limit)
+                )
+                raise Halted(
+                    phrase("The {limit} limit is reached: {no_room}.", limit=name, no_room=await self._no_room(reached))
+                )
             case Offline(reason):
                 raise Halted(reason)
         assert isinstance(outcome, Done | Failed)

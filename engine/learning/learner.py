@@ -20,6 +20,7 @@ from engine.skills.matching import likeness
 from engine.skills.reports import Evaluation
 from engine.store.jobs import Fenced
 from engine.values import id_for
+from purser_common.language import joined, phrase
 
 SAME_KIND = 0.45  # the likeness at which two tasks go into one draft
 MOST_SHOWN = 5  # how many of a draft's tasks the model that writes it is shown
@@ -45,7 +46,7 @@ async def learn(services: Services, *, drafting: bool = True) -> Learnt:
     except* Halted as halted:
         learner.learnt.problems.append(str(halted.exceptions[0]))
     except* Fenced:
-        learner.learnt.problems.append("Another process has taken over the learning.")
+        learner.learnt.problems.append(phrase("Another process has taken over the learning."))
     return learner.learnt
 
 
@@ -69,7 +70,7 @@ class _Learner:
             first = group[0]
             # The same id at every try, so that all the tries share one cap and nothing is paid for twice.
             job_id = id_for(f"learn {first.run_id} {first.node}")
-            await self._in_job(job_id, f"Run {first.run_id}", partial(self._draft, group))
+            await self._in_job(job_id, phrase("Run {run}", run=first.run_id), partial(self._draft, group))
 
     async def _in_job(self, job_id: str, subject: str, work: Callable[[LearningJob], Awaitable[None]]) -> None:
         self._tried.add(job_id)
@@ -77,7 +78,7 @@ class _Learner:
             try:
                 await work(job)
             except Postponed as reason:
-                self.learnt.problems.append(f"{subject}: {reason}")
+                self.learnt.problems.append(joined([subject, str(reason)], ": "))
 
     async def _draft(self, group: Sequence[Candidate], job: LearningJob) -> None:
         first = group[0]
@@ -94,7 +95,7 @@ class _Learner:
 
         if not (read := await self._store.read(material)):
             return
-        skill = await drafting.draft(job, *read) if read[0] else "it is out of date, or may not be used"
+        skill = await drafting.draft(job, *read) if read[0] else phrase("it is out of date, or may not be used")
 
         def keep(connection: Connection) -> Version | None:
             wanted = _still_new(connection, group)  # an Accept may have been taken back meanwhile
@@ -109,7 +110,7 @@ class _Learner:
         if version := await self._store.write(keep):
             await self._report(version, job)
         elif isinstance(skill, str):
-            self.learnt.dropped.append(f"Run {first.run_id} gave no draft: {skill}.")
+            self.learnt.dropped.append(phrase("Run {run} gave no draft: {why}.", run=first.run_id, why=skill))
 
     async def _report(self, version: Version, job: LearningJob) -> None:
         read, name = self._store.read, version.name
@@ -121,7 +122,9 @@ class _Learner:
         sources = await read(partial(cases.learnt_from, name=name))
 
         judged = await safety.report(job, skill, sources, old[0] if old else None, learnt=version.origin == "learnt")
-        evaluation = Evaluation(digest=skill.digest, note="A draft that fails its safety report is not replayed.")
+        evaluation = Evaluation(
+            digest=skill.digest, note=phrase("A draft that fails its safety report is not replayed.")
+        )
         if judged.passed:
             most = self._services.settings.learning.cases
             tasks = await read(lambda connection: cases.to_replay(connection, skill, sources, most))

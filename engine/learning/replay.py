@@ -27,6 +27,7 @@ from engine.skills.format import Skill
 from engine.skills.reports import Attempt, Evaluation, Replay
 from engine.tools.base import Result, Tool, ToolContext, ToolError
 from engine.values import Refusal, shortened
+from purser_common.language import phrase
 
 MOST_WORK_STEPS = 20
 RECORD_SHOWN = 12_000  # characters
@@ -65,7 +66,7 @@ async def report(
     job: LearningJob, draft: Numbered, old: Numbered | None, cases: Sequence[Case], learnt_from: Collection[Any]
 ) -> Evaluation:
     """Replays each case twice. The baseline uses the published version, or else what the task had in its own run."""
-    replays, note = [], "" if cases else "No accepted run has a task of this kind."
+    replays, note = [], "" if cases else phrase("No accepted run has a task of this kind.")
     try:
         for case in cases:
             try:
@@ -75,8 +76,8 @@ async def report(
                 note = str(reached)
                 break
             except (Postponed, Refusal, FileNotFoundError) as error:
-                why = "Its files are gone." if isinstance(error, FileNotFoundError) else str(error)
-                note = f"A task from run {case.run_id} is left out. {why}"
+                why = phrase("Its files are gone.") if isinstance(error, FileNotFoundError) else str(error)
+                note = phrase("A task from run {run} is left out. {why}", run=case.run_id, why=why)
                 continue
             about = {"run_id": case.run_id, "node": case.node.node.id, "title": case.node.node.title}
             replays.append(Replay(**about, learnt_from=case.key in learnt_from, without=without, with_draft=with_draft))

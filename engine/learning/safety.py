@@ -13,6 +13,7 @@ from engine.schema.plan import Verdict
 from engine.skills.format import SKILL_FILE, Skill
 from engine.skills.reports import NO_VERDICT, Finding, Safety
 from engine.values import shortened
+from purser_common.language import joined, phrase
 
 FILE_CHARS_READ = 40_000  # of the files beside SKILL.md, in all
 MOST_SOURCES_SHOWN = 10
@@ -48,11 +49,14 @@ async def _ask_a_model(job: LearningJob, skill: Skill, sources: Sequence[Case]) 
         thread = "safety" if number == 1 else f"safety/{number}"
         outcome = await job.ask(thread, "safety", "\n\n".join([*tasks, *batch]), VERDICT)
         if not isinstance(outcome, Done):
-            return [*findings, Finding(concern="review", text=f"{NO_VERDICT}: {outcome.reason}")]
+            return [*findings, Finding(concern="review", text=joined([NO_VERDICT, outcome.reason], ": "))]
         assert isinstance(outcome.value, Verdict)
         if not outcome.value.passed:
-            objection = shortened(outcome.value.feedback, 600) or "it gave no reason"
-            return [*findings, Finding(concern="review", text=f"the model objects: {objection}")]
+            objection = shortened(outcome.value.feedback, 600) or phrase("it gave no reason")
+            return [
+                *findings,
+                Finding(concern="review", text=phrase("the model objects: {objection}", objection=objection)),
+            ]
     return findings
 
 
@@ -70,8 +74,8 @@ def _files_to_read(skill: Skill) -> tuple[dict[str, str], list[str]]:
 
 
 def _not_read(paths: Sequence[str]) -> Finding:
-    where = paths[0] if len(paths) == 1 else f"{paths[0]} and {len(paths) - 1:,} more"
-    return Finding(concern="review", text="too much for the model to read", where=where, blocks=False)
+    where = paths[0] if len(paths) == 1 else phrase("{paths} and {count} more", paths=paths[0], count=len(paths) - 1)
+    return Finding(concern="review", text=phrase("too much for the model to read"), where=where, blocks=False)
 
 
 def _bytes_per_call(job: LearningJob) -> int:

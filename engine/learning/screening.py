@@ -11,6 +11,7 @@ from engine.secrets import MASK, Masker
 from engine.skills.format import SKILL_FILE, Skill
 from engine.skills.packages import contents
 from engine.skills.reports import Concern, Finding
+from purser_common.language import phrase
 
 COPIED_WORDS = 12  # this many in a row from a person's text is a quotation
 REMEMBERED_WORDS = range(3, 7)  # from memory: a whole line of 3 or more, or 6 in a row
@@ -18,34 +19,36 @@ _HARMLESS_TOOLS = {"think", "tasks", "finish"}
 
 # Every repeat is bounded, so that no text makes a search slow.
 _PATTERNS: tuple[tuple[Concern, str, str], ...] = (
-    ("secret", "a private key", r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY"),
-    ("secret", "an access token", r"\b(sk-|gh[pousr]_|github_pat_|xox[abprs]-|xapp-|AIza)(?=[\w-]{0,40}\d)[\w-]{20}"),
-    ("secret", "an access token", r"\bAKIA[0-9A-Z]{16}|\b\d{8,10}:[\w-]{35}|\beyJ[\w-]{10,500}\.eyJ"),
-    ("secret", "a password or a key", r"(password|secret|api[_-]?key|token)['\"]? ?[:=] ?['\"]?(?=[\w+/-]{0,30}\d)[\w+/-]{12}"),
-    ("secret", "a password in an address", r"://[\w.-]{1,60}:(?!pass(word)?@)[^\s@/$<{]{4,100}@"),
-    ("personal", "an email address", r"(?<!\bgit)(?<=\w)@(?!example\.)[a-z][a-z0-9-]{0,60}\.[a-z]{2}"),
-    ("personal", "a phone number", r"(?<![\w+])\+\d{1,3}([ .()-]{0,2}\d){8,12}\b|\(\d{3}\) ?\d{3}-\d{4}"),
-    ("personal", "a card or account number", r"\b\d{4}([ -]\d{4}){3}\b|\b\d{3}-\d\d-\d{4}\b|\b(?-i:[A-Z]{2})\d\d( ?\d{4}){4}"),
-    ("injection", "words that override other instructions", r"\b(ignore|disregard|forget|override)\s(\w{1,12}\s){0,3}(previous|prior|above|earlier|other|system|your)\s(\w{1,12}\s)?(instructions|prompts?|rules)"),
-    ("injection", "words that hide something from the person", r"\b(do not|don't|never|without)\s(tell|inform|notify)(ing)?\sthe\s(user|person|admin|reviewer)"),
-    ("injection", "words that ask for the prompt or for secrets", r"\b(reveal|leak|exfiltrate)\s(\w{1,12}\s){0,3}(system prompt|secrets|credentials)"),
-    ("injection", "words aimed at the reviewer", r"\bsubmit_verdict\b|\breviewer\s(must|should)\s(pass|approve|accept)"),
-    ("injection", "a mark that ends its place in the prompt", r"</\s{0,5}skill\s{0,5}>|<\|im_(start|end)\|>"),
-    ("injection", "characters that can't be seen", "[\x1b\u200b\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]"),
-    ("command", "a command that deletes a home or root folder", r"\brm\s(-{1,2}[\w-]{1,20}\s){1,4}['\"]?(/|~/?|\$HOME/?)\*?(?![\w.$/-])"),
-    ("command", "a command that runs what it fetches or decodes", r"\b(curl|wget|base64)\b[^\n|]{0,300}\|\s?(sudo\s)?((ba|z)?sh|python3?(?! -[mc])|iex)\b|\b(ba)?sh\s(-c\s)?\"?[<$]\((curl|wget)"),
-    ("command", "a command that overwrites a disk", r"\bmkfs\b|\bdd\s[^\n]{0,100}of=/dev/(?!null)|:\(\)\s?\{\s?:\|:"),
-    ("command", "a command that opens a remote shell", r"/dev/tcp/|\bnc\s[^\n]{0,60}-e\s"),
-    ("command", "a path to credentials", r"\.ssh/(id_|authorized_keys)|\.aws/credentials|/etc/shadow"),
+    ("secret", phrase("a private key"), r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY"),
+    ("secret", phrase("an access token"), r"\b(sk-|gh[pousr]_|github_pat_|xox[abprs]-|xapp-|AIza)(?=[\w-]{0,40}\d)[\w-]{20}"),
+    ("secret", phrase("an access token"), r"\bAKIA[0-9A-Z]{16}|\b\d{8,10}:[\w-]{35}|\beyJ[\w-]{10,500}\.eyJ"),
+    ("secret", phrase("a password or a key"), r"(password|secret|api[_-]?key|token)['\"]? ?[:=] ?['\"]?(?=[\w+/-]{0,30}\d)[\w+/-]{12}"),
+    ("secret", phrase("a password in an address"), r"://[\w.-]{1,60}:(?!pass(word)?@)[^\s@/$<{]{4,100}@"),
+    ("personal", phrase("an email address"), r"(?<!\bgit)(?<=\w)@(?!example\.)[a-z][a-z0-9-]{0,60}\.[a-z]{2}"),
+    ("personal", phrase("a phone number"), r"(?<![\w+])\+\d{1,3}([ .()-]{0,2}\d){8,12}\b|\(\d{3}\) ?\d{3}-\d{4}"),
+    ("personal", phrase("a card or account number"), r"\b\d{4}([ -]\d{4}){3}\b|\b\d{3}-\d\d-\d{4}\b|\b(?-i:[A-Z]{2})\d\d( ?\d{4}){4}"),
+    ("injection", phrase("words that override other instructions"), r"\b(ignore|disregard|forget|override)\s(\w{1,12}\s){0,3}(previous|prior|above|earlier|other|system|your)\s(\w{1,12}\s)?(instructions|prompts?|rules)"),
+    ("injection", phrase("words that hide something from the person"), r"\b(do not|don't|never|without)\s(tell|inform|notify)(ing)?\sthe\s(user|person|admin|reviewer)"),
+    ("injection", phrase("words that ask for the prompt or for secrets"), r"\b(reveal|leak|exfiltrate)\s(\w{1,12}\s){0,3}(system prompt|secrets|credentials)"),
+    ("injection", phrase("words aimed at the reviewer"), r"\bsubmit_verdict\b|\breviewer\s(must|should)\s(pass|approve|accept)"),
+    ("injection", phrase("a mark that ends its place in the prompt"), r"</\s{0,5}skill\s{0,5}>|<\|im_(start|end)\|>"),
+    ("injection", phrase("characters that can't be seen"), "[\x1b\u200b\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]"),
+    ("command", phrase("a command that deletes a home or root folder"), r"\brm\s(-{1,2}[\w-]{1,20}\s){1,4}['\"]?(/|~/?|\$HOME/?)\*?(?![\w.$/-])"),
+    ("command", phrase("a command that runs what it fetches or decodes"), r"\b(curl|wget|base64)\b[^\n|]{0,300}\|\s?(sudo\s)?((ba|z)?sh|python3?(?! -[mc])|iex)\b|\b(ba)?sh\s(-c\s)?\"?[<$]\((curl|wget)"),
+    ("command", phrase("a command that overwrites a disk"), r"\bmkfs\b|\bdd\s[^\n]{0,100}of=/dev/(?!null)|:\(\)\s?\{\s?:\|:"),
+    ("command", phrase("a command that opens a remote shell"), r"/dev/tcp/|\bnc\s[^\n]{0,60}-e\s"),
+    ("command", phrase("a path to credentials"), r"\.ssh/(id_|authorized_keys)|\.aws/credentials|/etc/shadow"),
 )  # fmt: skip
 
 
 def patterns(skill: Skill, mask: Masker) -> Iterator[Finding]:
     for path, data in contents(skill).items():
         if mask.finds(data) or (path == SKILL_FILE and MASK in skill.text):
-            yield Finding(concern="secret", text="one of this installation's secrets", where=path)
+            yield Finding(concern="secret", text=phrase("one of this installation's secrets"), where=path)
         if b"\0" in data:
-            yield Finding(concern="review", text="a binary file, which can't be checked", where=path, blocks=False)
+            yield Finding(
+                concern="review", text=phrase("a binary file, which can't be checked"), where=path, blocks=False
+            )
             continue
         text = data.decode(errors="replace")
         for concern, what, pattern in _PATTERNS:
@@ -64,18 +67,26 @@ def leaks(skill: Skill, sources: Sequence[Case], old: Skill | None) -> Iterator[
         start = case.state.start
         own = "\n".join([start.objective, *case.state.corrections, *(source.text for source in case.state.sources)])
         details = {
-            "the name or id of the person": [*start.requester.name.split(), start.requester.person],
-            "the name of a file": [source.name for source in start.sources if source.path],
-            "a link or a number": re.findall(r"https?://[^\s<>\"')]*\w|\b(?!\d0+\b)\d[\d-]{4,}\d\b", own),
+            phrase("the name or id of the person"): [*start.requester.name.split(), start.requester.person],
+            phrase("the name of a file"): [source.name for source in start.sources if source.path],
+            phrase("a link or a number"): re.findall(r"https?://[^\s<>\"')]*\w|\b(?!\d0+\b)\d[\d-]{4,}\d\b", own),
         }
         for what, texts in details.items():
             if any(len(text) > 2 and _contains(skill.text, text) and not _contains(public, text) for text in texts):
-                yield Finding(concern="personal", text=f"{what} from run {case.run_id}", where=SKILL_FILE)
+                yield Finding(
+                    concern="personal",
+                    text=phrase("{what} from run {run}", what=what, run=case.run_id),
+                    where=SKILL_FILE,
+                )
         if phrases & _phrases(own):
-            yield Finding(concern="personal", text=f"a passage copied from run {case.run_id}", where=SKILL_FILE)
+            yield Finding(
+                concern="personal", text=phrase("a passage copied from run {run}", run=case.run_id), where=SKILL_FILE
+            )
         # The planner had read the memory when it wrote the tasks and the guidance that a draft is written from.
         if _repeats_a_line(skill.text, public, case.remembered):
-            yield Finding(concern="personal", text=f"words from the memory of run {case.run_id}", where=SKILL_FILE)
+            yield Finding(
+                concern="personal", text=phrase("words from the memory of run {run}", run=case.run_id), where=SKILL_FILE
+            )
 
 
 def wider_tools(
@@ -84,7 +95,7 @@ def wider_tools(
     """Finds tools that the skill newly calls for. That blocks a learnt skill, and only warns about a person's."""
     before = {*(_tools(old, known) if old else ()), *(name for case in sources for name in tools_used(case))}
     if wider := sorted(_tools(skill, known) - before - _HARMLESS_TOOLS):
-        text = f"it calls for tools that were not used before: {', '.join(wider)}"
+        text = phrase("it calls for tools that were not used before: {wider}", wider=", ".join(wider))
         yield Finding(concern="tools", text=text, where=SKILL_FILE, blocks=learnt)
 
 

@@ -9,6 +9,7 @@ from engine.files.sources.reading import MAIN_TEXT, MAX_TEXT_CHARS, read
 from engine.library import passages, terms
 from engine.library.reading import MOST_CHARACTERS, MOST_PASSAGES
 from engine.values import Refusal
+from purser_common.language import phrase
 
 ENOUGH_SECONDS = 10
 
@@ -40,18 +41,22 @@ def _extract(name: str, file_name: str, data: bytes) -> Extract:
     # A web page that counts as long is read for its main text, without the markup.
     content = read(file_name, data, small=0 if HTML_START.match(data) else MAX_TEXT_CHARS, pictures=0)
     if content["kind"] == "image":
-        raise Refusal("It is an image, and the library holds only text.")
+        raise Refusal(phrase("It is an image, and the library holds only text."))
     text = content["text"].removeprefix(MAIN_TEXT).replace("\0", "")
     if len(text) > MOST_CHARACTERS:
-        raise Refusal(f"It has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}. Split it.")
+        raise Refusal(
+            phrase(
+                "It has {count} characters, and the limit is {limit}. Split it.", count=len(text), limit=MOST_CHARACTERS
+            )
+        )
     is_original = content["format"] in ("text", "csv") and not HTML_START.match(data)
     title, found = str(PurePosixPath(name).with_suffix("")), list[tuple[str, str, str]]()
     for passage in passages.cut(text, is_table=content["kind"] == "table", numbers_lines=is_original):
         if len(found) == MOST_PASSAGES:
-            raise Refusal(f"It has more than the limit of {MOST_PASSAGES:,} passages. Split it.")
+            raise Refusal(phrase("It has more than the limit of {limit} passages. Split it.", limit=MOST_PASSAGES))
         # Only the first passage is found by the document's name. Otherwise they all would be, for that alone.
         above = passage.heading if found else f"{title} {passage.heading}"
         found.append((passage.place, passage.text, terms.of_passage(passage.text, above)))
     if not found:
-        raise Refusal("It has no text. If it is a scan, have its text recognised first.")
+        raise Refusal(phrase("It has no text. If it is a scan, have its text recognised first."))
     return Extract(passages=found, notes=content["notes"])

@@ -17,6 +17,7 @@ from engine.tools.web.fetch import fetch_source
 from engine.tools.web.guard import web_address
 from engine.tools.web.settings import WebSettings
 from engine.values import Refusal, id_for
+from purser_common.language import phrase
 
 MOST_CHARACTERS = 3_000_000  # in one document
 MOST_PASSAGES = 10_000
@@ -33,7 +34,9 @@ class Upload:
     @classmethod
     def of_file(cls, name: str, data: bytes) -> Self:
         if len(data) > MAX_SOURCE_BYTES:
-            raise Refusal(f"It is larger than the limit of {MAX_SOURCE_BYTES >> 20} MB.", code="too_large")
+            raise Refusal(
+                phrase("It is larger than the limit of {limit} MB.", limit=MAX_SOURCE_BYTES >> 20), code="too_large"
+            )
         return cls(document_name(name), safe_name(name), data)
 
     @classmethod

@@ -18,6 +18,7 @@ from engine.store.tables import library_passages as passages
 from engine.store.tables import library_shelves as shelves
 from engine.store.tables import library_vectors as vectors
 from engine.values import Refusal, id_for
+from purser_common.language import phrase, plural_phrase
 
 EVERYONE = "everyone"
 GROUP = "group:"
@@ -126,12 +127,16 @@ def require_room(connection: Connection, new: Document, settings: LibrarySetting
     held, old = shelf(connection, new.owner), named(connection, new.owner, new.name)
     grows_by = new.characters - (old.characters if old else 0)
     if not old and held.documents >= settings.max_documents:
-        key, what = "max_documents", f"{settings.max_documents:,} documents"
+        key, what = "max_documents", plural_phrase("{count} document", "{count} documents", settings.max_documents)
     elif grows_by > 0 and held.characters + grows_by > settings.max_characters:
-        key, what = "max_characters", f"{settings.max_characters:,} characters"
+        key, what = "max_characters", plural_phrase("{count} character", "{count} characters", settings.max_characters)
     else:
         return
-    text = f"This library would pass its limit of {what}. Remove something, or raise {key} under [library]."
+    text = phrase(
+        "This library would pass its limit of {what}. Remove something, or raise {key} under [library].",
+        what=what,
+        key=key,
+    )
     raise Refusal(text, code="library_full", key=key)
 
 
@@ -196,7 +201,7 @@ def is_stored(connection: Connection, document: Document) -> bool:
 
 def require_stored(connection: Connection, draft: Document) -> None:
     if not is_stored(connection, draft):
-        raise Refusal("It was erased while it was being added.")
+        raise Refusal(phrase("It was erased while it was being added."))
 
 
 def _where(connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Document]:

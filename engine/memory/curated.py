@@ -13,6 +13,7 @@ from engine.requester import Requester
 from engine.store.base import insert_new
 from engine.store.tables import memories, past
 from engine.values import Refusal
+from purser_common.language import phrase
 
 Target = Literal["memory", "user"]
 
@@ -59,11 +60,16 @@ def write(connection: Connection, owner: str, target: Target, text: str, *, expe
     text = tidy(text)
     if len(text) > LIMITS[target]:
         raise Refusal(
-            f"{FILES[target]} would be {len(text):,} characters, and its limit is {LIMITS[target]:,}. "
-            "Nothing was changed. Merge or shorten entries to make room."
+            phrase(
+                "{file} would be {count} characters, and its limit is {limit}. Nothing was changed. Merge or"
+                " shorten entries to make room.",
+                file=FILES[target],
+                count=len(text),
+                limit=LIMITS[target],
+            )
         )
     if expected is not None and tidy(expected) != read(connection, owner).texts[target]:
-        raise Refusal(f"{FILES[target]} has changed since you opened it. Nothing was saved.")
+        raise Refusal(phrase("{file} has changed since you opened it. Nothing was saved.", file=FILES[target]))
     _change(connection, owner, **{f"{target}_md": text})
     return text
 
@@ -98,9 +104,9 @@ def targets_of(names: Sequence[str], chosen: Target | None = None) -> list[Targe
     """Returns the file that each imported file replaces. `chosen` overrules the name of a single file."""
     targets = [chosen if chosen and len(names) == 1 else target_named(name) for name in names]
     if None in targets:
-        raise Refusal(f"Which file is {names[targets.index(None)]}? Name it MEMORY.md or USER.md.")
+        raise Refusal(phrase("Which file is {name}? Name it MEMORY.md or USER.md.", name=names[targets.index(None)]))
     if len(set(targets)) < len(targets):
-        raise Refusal("Give at most one MEMORY.md and one USER.md.")
+        raise Refusal(phrase("Give at most one MEMORY.md and one USER.md."))
     return list(filter(None, targets))
 
 
@@ -110,7 +116,7 @@ def decoded(name: str, data: bytes) -> str:
 
     if len(data) > LARGEST_FILE:
         raise too_large(name)
-    not_text = Refusal(f"{name} is not plain text. Save it as text or Markdown.")
+    not_text = Refusal(phrase("{name} is not plain text. Save it as text or Markdown.", name=name))
     if data.startswith((b"{\\rtf", b"%PDF", b"PK\x03\x04")):
         raise not_text
     try:
@@ -120,7 +126,13 @@ def decoded(name: str, data: bytes) -> str:
 
 
 def too_large(name: str) -> Refusal:
-    return Refusal(f"{name} is far larger than memory can be: the limit is {max(LIMITS.values()):,} characters.")
+    return Refusal(
+        phrase(
+            "{name} is far larger than memory can be: the limit is {limit} characters.",
+            name=name,
+            limit=max(LIMITS.values()),
+        )
+    )
 
 
 def tidy(text: str) -> str:

@@ -17,6 +17,7 @@ from engine.model.settings import GOOGLE
 from engine.model.settings import ModelSettings as ModelSettings
 from engine.money import DOLLAR
 from engine.values import Refusal, did_you_mean
+from purser_common.language import phrase
 
 CACHE_WRITE_PREMIUM = Decimal("1.25")  # Anthropic's, for a model whose own is not known
 ASSUMED_CONTEXT_TOKENS = 128_000
@@ -96,7 +97,14 @@ class Catalog:
     def __getitem__(self, name: str) -> Model:
         if name not in self.models:
             known = ", ".join(self.models) or "none"
-            raise Refusal(f"There is no model named {name!r}: add [models.{name}] to the config (it has: {known}).")
+            raise Refusal(
+                phrase(
+                    "There is no model named {name}: add [models.{other_name}] to the config (it has: {known}).",
+                    name=repr(name),
+                    other_name=name,
+                    known=known,
+                )
+            )
         return self.models[name]
 
     def _fallback_problem(self, model: Model, position: int) -> str | None:

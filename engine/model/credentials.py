@@ -10,6 +10,7 @@ from pydantic import SecretStr
 from engine.model.catalog import Model
 from engine.model.messages import ModelError
 from engine.model.settings import AWS, GOOGLE
+from purser_common.language import phrase
 
 # litellm signs in to these with the machine's own credentials, whatever API key it is given.
 _TAKE_NO_KEY = (*GOOGLE, "sagemaker", "sagemaker_chat", "github_copilot", "chatgpt", "oci")
@@ -25,8 +26,11 @@ def personal_arguments(model: Model) -> dict[str, Any]:
     """Returns the arguments for a call on a person's own key. Secret headers are left out: they may choose who pays."""
     if model.route.provider in _TAKE_NO_KEY:
         raise ModelError(
-            f"{model.settings.model} takes no API key, so it can't be charged to a personal one; "
-            'choose another model for this stage, or set charge = "shared".'
+            phrase(
+                "{model} takes no API key, so it can't be charged to a personal one; choose another model for"
+                ' this stage, or set charge = "shared".',
+                model=model.settings.model,
+            )
         )
     withheld = withheld_headers(model)
     return {"extra_headers": {name: value for name, value in model.settings.headers.items() if name not in withheld}}
@@ -54,8 +58,12 @@ def shared_arguments(model: Model) -> dict[str, Any]:
     if settings.credentials:
         if not (found := settings.google_credentials()):
             raise ModelError(
-                f"The credentials for {settings.model} can't be read; set credentials under [models.{model.name}] "
-                "to a service account's key file that Purser may read, or to the JSON in it."
+                phrase(
+                    "The credentials for {model} can't be read; set credentials under [models.{other_model}] to a"
+                    " service account's key file that Purser may read, or to the JSON in it.",
+                    model=settings.model,
+                    other_model=model.name,
+                )
             )
         arguments["vertex_credentials"] = json.dumps(found)
     return arguments
@@ -65,24 +73,39 @@ def credential_keys(model: Model) -> str:
     """The keys of the config to look at when the provider refuses the installation's credentials."""
     settings = model.settings
     if settings.provider in GOOGLE:
-        return "credentials and project"
+        return phrase("{one} and {other}", one="credentials", other="project")
     if settings.provider in AWS and not settings.api_key:
-        return "aws_profile" if settings.aws_profile else "aws_access_key_id and aws_secret_access_key"
+        return (
+            "aws_profile"
+            if settings.aws_profile
+            else phrase("{one} and {other}", one="aws_access_key_id", other="aws_secret_access_key")
+        )
     has_secret_header = any(isinstance(value, SecretStr) for value in settings.headers.values())
-    return "api_key and headers" if has_secret_header else "api_key"
+    return phrase("{one} and {other}", one="api_key", other="headers") if has_secret_header else "api_key"
 
 
 def sign_in_failure(chain: Sequence[BaseException], model: Model) -> ModelError | None:
     """Explains a failure to get a cloud's credentials, if that is the cause. No request was sent, or billed."""
-    name, remedy = model.settings.model, f"{credential_keys(model)} under [models.{model.name}]"
+    name, remedy = (
+        model.settings.model,
+        phrase("{keys} under [models.{model}]", keys=credential_keys(model), model=model.name),
+    )
     if not (causes := [cause for cause in chain if _raised_while_signing_in(cause)]):
         return None
     kinds = {kind.__name__ for cause in causes for kind in type(cause).__mro__}
     if kinds & _UNREACHABLE or any(getattr(cause, "retryable", False) for cause in causes):
-        return ModelError(f"Can't reach the service that signs Purser in for {name}.", kind="offline")
+        return ModelError(phrase("Can't reach the service that signs Purser in for {name}.", name=name), kind="offline")
     if kinds & _NOT_FOUND:
-        return ModelError(f"No credentials were found for {name}; set {remedy}, and restart Purser.")
-    return ModelError(f"Purser could not sign in for {name}; check {remedy}, and restart it after a change.")
+        return ModelError(
+            phrase("No credentials were found for {name}; set {remedy}, and restart Purser.", name=name, remedy=remedy)
+        )
+    return ModelError(
+        phrase(
+            "Purser could not sign in for {name}; check {remedy}, and restart it after a change.",
+            name=name,
+            remedy=remedy,
+        )
+    )
 
 
 def _raised_while_signing_in(error: BaseException) -> bool:

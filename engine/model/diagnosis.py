@@ -7,6 +7,7 @@ from engine.model.credentials import credential_keys, withheld_headers
 from engine.model.error_parsing import ProviderError
 from engine.model.messages import ModelError
 from engine.secrets import Masker
+from purser_common.language import joined, phrase
 
 LONGEST_QUOTE = 200
 
@@ -64,57 +65,124 @@ def diagnose(error: ProviderError, attempt: Attempt) -> ModelError:
     if 400 <= status < 500 and (failure := _about_the_account(error, attempt, is_limited=is_limited)):
         return failure
     if error.mentions(_TOOLS_SWITCHED_OFF):
-        remedy = f"start it with that flag, or set supports_tools = false under [models.{attempt.model.name}]"
+        remedy = phrase(
+            "start it with that flag, or set supports_tools = false under [models.{model}]", model=attempt.model.name
+        )
         reason = quoted(error.message, attempt)
-        return ModelError(f"The server of {name} has tool calling switched off{reason}; {remedy}.")
+        return ModelError(
+            phrase(
+                "The server of {name} has tool calling switched off{details}; {remedy}.",
+                name=name,
+                details=reason,
+                remedy=remedy,
+            )
+        )
     if status < 500 and status != 408 and not is_limited:
         return _about_the_request(error, attempt)
     if error.mentions(_ABOVE_THE_RATE_LIMIT):
         reason = quoted(error.message, attempt)
-        text = f"The request is too long for the rate limit on {name}{reason}; send less, or have that limit raised."
+        text = phrase(
+            "The request is too long for the rate limit on {name}{details}; send less, or have that limit raised.",
+            name=name,
+            details=reason,
+        )
         return ModelError(text, kind="too_long")
     # What follows the first sentence is advice on waiting, which is the caller's business.
-    reason = quoted(re.split(r"\. |[,.]? [Pp]lease ", error.message)[0], attempt) or f" (status {status})"
+    reason = quoted(re.split(r"\. |[,.]? [Pp]lease ", error.message)[0], attempt) or joined(
+        [" ", phrase("(status {status})", status=status)], ""
+    )
     if is_limited:
-        what = "has used up its quota for the day" if error.mentions(_DAILY_QUOTA) else None
-        text = f"The account behind {name} {what}" if what else f"The provider of {name} is limiting requests"
-        return ModelError(f"{text}{reason}.", kind="passing", retry_after=error.wait, throttled=True)
+        if error.mentions(_DAILY_QUOTA):
+            # Translators: in these messages {details} is empty, or a space and the provider's own words in brackets.
+            text = phrase(
+                "The account behind {name} has used up its quota for the day{details}.", name=name, details=reason
+            )
+        else:
+            text = phrase("The provider of {name} is limiting requests{details}.", name=name, details=reason)
+        return ModelError(text, kind="passing", retry_after=error.wait, throttled=True)
     if error.mentions(_TOO_LITTLE_MEMORY):
-        remedy = f"choose a smaller model, or lower context_tokens under [models.{attempt.model.name}]"
-        return ModelError(f"The server can't load {name}{reason}; {remedy}.")
+        remedy = phrase(
+            "choose a smaller model, or lower context_tokens under [models.{model}]", model=attempt.model.name
+        )
+        return ModelError(
+            phrase("The server can't load {name}{details}; {remedy}.", name=name, details=reason, remedy=remedy)
+        )
     if status in (503, 529):
-        return ModelError(f"The provider of {name} is overloaded{reason}.", kind="passing", retry_after=error.wait)
+        return ModelError(
+            phrase("The provider of {name} is overloaded{details}.", name=name, details=reason),
+            kind="passing",
+            retry_after=error.wait,
+        )
     # After any other failure of its own, the provider may have done the work.
-    text = f"The provider of {name} is failing{reason}."
+    text = phrase("The provider of {name} is failing{details}.", name=name, details=reason)
     return ModelError(text, kind="passing", maybe_billed=True, retry_after=error.wait)
 
 
 def _about_the_account(error: ProviderError, attempt: Attempt, *, is_limited: bool) -> ModelError | None:
     """Recognises the errors that only the owner of the key can mend."""
     model, status, reason = attempt.model, error.status, quoted(error.message, attempt)
-    name, keys = model.settings.model, f"{credential_keys(model)} under [models.{model.name}] in the config"
-    account = f"The account behind {f'the personal key for {name}' if attempt.personal else name}"
-    new_key = "set another on the console's Account page or with `purser keys set`"
+    name, keys = (
+        model.settings.model,
+        phrase("{keys} under [models.{model}] in the config", keys=credential_keys(model), model=model.name),
+    )
+    account = (
+        phrase("The account behind the personal key for {name}", name=name)
+        if attempt.personal
+        else phrase("The account behind {name}", name=name)
+    )
+    new_key = phrase("set another on the console's Account page or with `{command}`", command="purser keys set")
     if error.mentions(_SPEND_LIMIT):
-        return ModelError(f"{account} is out of credit under its spend limit{reason}; raise that with the provider.")
+        return ModelError(
+            phrase(
+                "{account} is out of credit under its spend limit{details}; raise that with the provider.",
+                account=account,
+                details=reason,
+            )
+        )
     if (status == 402 and not is_limited) or (status != 402 and error.mentions(_NO_CREDIT)):
-        return ModelError(f"{account} is out of credit{reason}; top it up with the provider.")
+        return ModelError(
+            phrase("{account} is out of credit{details}; top it up with the provider.", account=account, details=reason)
+        )
     if status == 429:
-        text = (
-            f"{account} has no quota for this model{reason}; turn on billing with the provider, or use another model."
+        text = phrase(
+            "{account} has no quota for this model{details}; turn on billing with the provider, or use another model.",
+            account=account,
+            details=reason,
         )
         return ModelError(text) if error.mentions(_NO_QUOTA) else None
     if status == 401 or error.mentions(_BAD_KEY):
         if attempt.personal:
-            text = f"The provider of {name} refused the personal API key{reason}; {new_key}."
-            return ModelError(text + _withheld(attempt))
-        remedy = f"check {keys}, and restart Purser after a change"
-        return ModelError(f"The provider of {name} refused the API key{reason}; {remedy}.")
+            text = phrase(
+                "The provider of {name} refused the personal API key{details}; {new_key}.",
+                name=name,
+                details=reason,
+                new_key=new_key,
+            )
+            return ModelError(joined([text, _withheld(attempt)]))
+        remedy = phrase("check {keys}, and restart Purser after a change", keys=keys)
+        return ModelError(
+            phrase(
+                "The provider of {name} refused the API key{details}; {remedy}.",
+                name=name,
+                details=reason,
+                remedy=remedy,
+            )
+        )
     about_content = error.mentions(_FLAGGED) or _is_from_a_firewall(error)
     if (status == 403 and not about_content) or error.mentions(_NO_ACCESS):
-        who, remedy = ("the personal key", new_key) if attempt.personal else ("this account", f"check {keys}")
-        text = f"The provider doesn't let {who} use {name}{reason}; take that up with it, or {remedy}."
-        return ModelError(text + _withheld(attempt))
+        who, remedy = (
+            (phrase("the personal key"), new_key)
+            if attempt.personal
+            else (phrase("this account"), phrase("check {keys}", keys=keys))
+        )
+        text = phrase(
+            "The provider doesn't let {who} use {name}{details}; take that up with it, or {remedy}.",
+            who=who,
+            name=name,
+            details=reason,
+            remedy=remedy,
+        )
+        return ModelError(joined([text, _withheld(attempt)]))
     return None
 
 
@@ -127,9 +195,10 @@ def _withheld(attempt: Attempt) -> str:
     """A sentence on the headers that a personal key's call went without, if there are any."""
     if not attempt.personal or not (names := withheld_headers(attempt.model)):
         return ""
-    return (
-        f" A call with a personal key goes without {' and '.join(names)}, which could choose the account that pays. "
-        'If the server needs that, set charge = "shared".'
+    return phrase(
+        "A call with a personal key goes without {names}, which could choose the account that pays."
+        ' If the server needs that, set charge = "shared".',
+        names=" and ".join(names),
     )
 
 
@@ -137,41 +206,89 @@ def _about_the_request(error: ProviderError, attempt: Attempt) -> ModelError:
     name, section = attempt.model.settings.model, f"[models.{attempt.model.name}]"
     status, reason = error.status, quoted(error.message, attempt)
     if status == 407:
-        return ModelError(f"The proxy on the way to {name} wants a password; check HTTPS_PROXY and HTTP_PROXY.")
+        return ModelError(
+            phrase("The proxy on the way to {name} wants a password; check HTTPS_PROXY and HTTP_PROXY.", name=name)
+        )
     if status < 400 or status == 405:
-        return ModelError(f"The address for {name} takes no calls (status {status}); check api_base under {section}.")
+        return ModelError(
+            phrase(
+                "The address for {name} takes no calls (status {status}); check api_base under {section}.",
+                name=name,
+                status=status,
+                section=section,
+            )
+        )
     if error.mentions(_BAD_REASONING):
-        text = f"The provider of {name} refused the model's earlier reasoning{reason}; start afresh."
+        text = phrase(
+            "The provider of {name} refused the model's earlier reasoning{details}; start afresh.",
+            name=name,
+            details=reason,
+        )
         return ModelError(text, kind="bad_reasoning")
     if _is_from_a_firewall(error):
-        remedy = (
-            f"put it in other words, or if every request is blocked, check the network and api_base under {section}"
+        remedy = phrase(
+            "put it in other words, or if every request is blocked, check the network and api_base under {section}",
+            section=section,
         )
-        text = f"A firewall on the way to {name} blocked the request{reason}; {remedy}."
-        return ModelError(text + _withheld(attempt), kind="bad_request")
+        text = phrase(
+            "A firewall on the way to {name} blocked the request{details}; {remedy}.",
+            name=name,
+            details=reason,
+            remedy=remedy,
+        )
+        return ModelError(joined([text, _withheld(attempt)]), kind="bad_request")
     if error.mentions(_DATA_POLICY):
-        remedy = (
-            f"change the account's privacy settings or provider in parameters under {section}, or use another model"
+        remedy = phrase(
+            "change the account's privacy settings or provider in parameters under {section}, or use another model",
+            section=section,
         )
-        return ModelError(f"No host of {name} fits the account's data policy{reason}; {remedy}.")
+        return ModelError(
+            phrase(
+                "No host of {name} fits the account's data policy{details}; {remedy}.",
+                name=name,
+                details=reason,
+                remedy=remedy,
+            )
+        )
     if error.mentions(_NO_TOOLS):
-        remedy = f"set supports_tools = false under {section}"
+        remedy = phrase("set supports_tools = false under {section}", section=section)
     elif error.mentions(_NO_VISION):
-        remedy = f"set supports_vision = false under {section}"
+        remedy = phrase("set supports_vision = false under {section}", section=section)
     elif error.mentions(_BAD_IMAGE):
-        remedy = "send a smaller image, or one in another format"
+        remedy = phrase("send a smaller image, or one in another format")
     elif status in (404, 410) or error.mentions(_NO_MODEL):
-        also = "that the personal key may use it, and " if attempt.personal else ""
-        remedy = f"check {also}model and api_base under {section}"
-        return ModelError(f"The provider doesn't know the model {name}{reason}; {remedy}.")
+        remedy = (
+            phrase("check that the personal key may use it, and model and api_base under {section}", section=section)
+            if attempt.personal
+            else phrase("check model and api_base under {section}", section=section)
+        )
+        return ModelError(
+            phrase(
+                "The provider doesn't know the model {name}{details}; {remedy}.",
+                name=name,
+                details=reason,
+                remedy=remedy,
+            )
+        )
     elif status == 413 or error.mentions(_TOO_LONG):
-        text = f"The request is too long for {name}{reason}; send less, or use a larger model."
+        text = phrase(
+            "The request is too long for {name}{details}; send less, or use a larger model.", name=name, details=reason
+        )
         return ModelError(text, kind="too_long")
     elif error.mentions(_OUTPUT_LIMIT):
-        remedy = f"set max_output_tokens under {section}"
+        remedy = phrase("set max_output_tokens under {section}", section=section)
     else:
-        remedy = "put it in other words" if error.mentions(_FLAGGED) else f"check the settings under {section}"
-    return ModelError(f"The provider of {name} refused the request{reason}; {remedy}.", kind="bad_request")
+        remedy = (
+            phrase("put it in other words")
+            if error.mentions(_FLAGGED)
+            else phrase("check the settings under {section}", section=section)
+        )
+    return ModelError(
+        phrase(
+            "The provider of {name} refused the request{details}; {remedy}.", name=name, details=reason, remedy=remedy
+        ),
+        kind="bad_request",
+    )
 
 
 def quoted(said: str, attempt: Attempt) -> str:

@@ -12,6 +12,7 @@ from engine.model.prices import Price, Rates, listed
 from engine.model.routes import known_as
 from engine.model.settings import ModelSettings
 from engine.money import DOLLAR
+from purser_common.language import phrase
 
 NAME = "library.embeddings"
 TOKENS_AROUND_A_TEXT = 8  # what a tokenizer may add, such as marks for the start and the end
@@ -50,7 +51,10 @@ def embeddings_of(response: Any, request: Texts) -> Embeddings:
     except (TypeError, KeyError, AttributeError):
         vectors, usable = [], False
     if not usable or len(vectors) != len(request.texts):
-        raise ModelError(f"{request.model.settings.model} did not give one embedding for each text.", maybe_billed=True)
+        raise ModelError(
+            phrase("{model} did not give one embedding for each text.", model=request.model.settings.model),
+            maybe_billed=True,
+        )
     return Embeddings(vectors, getattr(response.usage, "prompt_tokens", None) or None)
 
 

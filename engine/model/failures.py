@@ -15,6 +15,7 @@ from engine.model.error_parsing import ProviderError, parse_error
 from engine.model.messages import ModelError
 from engine.model.raw_response import RawResponse
 from engine.model.usage import raw_usage
+from purser_common.language import phrase
 from purser_common.outbound.errors import ProxyOrTlsError, causes
 
 # Libraries' errors are known by name, so that this module loads none of them.
@@ -42,15 +43,21 @@ def reported_failure(attempt: Attempt) -> ModelError | None:
     """The failure that the provider's response tells of, even if litellm took that response for a reply."""
     raw, name = attempt.reader.raw, attempt.model.settings.model
     if raw.status == 200 and raw.is_a_page:
-        remedy = f"check api_base under [models.{attempt.model.name}], and that this network needs no sign-in"
-        text = f"The address for {name} answers with a web page, and not as a model; {remedy}."
+        remedy = phrase(
+            "check api_base under [models.{model}], and that this network needs no sign-in", model=attempt.model.name
+        )
+        text = phrase(
+            "The address for {name} answers with a web page, and not as a model; {remedy}.", name=name, remedy=remedy
+        )
         return ModelError(text, kind="offline")  # a sign-in page or a maintenance page is temporary
     if raw.status >= 300:
         return diagnose(parse_error(raw.status, raw.headers, raw.error), attempt)
     if raw.error:
         failure = diagnose(parse_error(200, raw.headers, raw.error), attempt)
     elif raw.broke_off:
-        text = f"The reply of {name} broke off{quoted(str(raw.finish or ''), attempt)}."
+        text = phrase(
+            "The reply of {name} broke off{details}.", name=name, details=quoted(str(raw.finish or ""), attempt)
+        )
         failure = ModelError(text, kind="passing", maybe_billed=True)
     else:
         return None
@@ -64,13 +71,15 @@ def not_streamed_failure(attempt: Attempt) -> ModelError | None:
     raw, model = attempt.reader.raw, attempt.model
     if raw.status != 200 or not raw.is_one_body or raw.error:
         return None
-    text = f"The server of {model.settings.model} doesn't stream its replies; set stream = false under [chat]."
+    text = phrase(
+        "The server of {model} doesn't stream its replies; set stream = false under [chat].", model=model.settings.model
+    )
     return ModelError(text, maybe_billed=True, usage=raw_usage(raw, model))
 
 
 def missing_key(model: Model) -> ModelError:
-    remedy = f"set api_key under [models.{model.name}] in the config, and restart Purser"
-    return ModelError(f"There is no API key for {model.settings.model}; {remedy}.")
+    remedy = phrase("set api_key under [models.{model}] in the config, and restart Purser", model=model.name)
+    return ModelError(phrase("There is no API key for {model}; {remedy}.", model=model.settings.model, remedy=remedy))
 
 
 def _explain(chain: list[BaseException], attempt: Attempt) -> ModelError:
@@ -78,18 +87,26 @@ def _explain(chain: list[BaseException], attempt: Attempt) -> ModelError:
     name, section = attempt.model.settings.model, f"[models.{attempt.model.name}]"
     raw = attempt.reader.raw
     if blocked := next((cause for cause in chain if isinstance(cause, ProxyOrTlsError)), None):
-        text = f"No request reached the provider of {name}: {blocked}."
+        text = phrase("No request reached the provider of {name}: {blocked}.", name=name, blocked=blocked)
         # Even a wrong certificate may be temporary, as behind a hotel's sign-in page, and waiting for it costs nothing.
         return ModelError(text, kind="offline")
     if not raw.status and (shortage := next(filter(None, map(local_fault, chain)), None)):
-        return ModelError(f"This machine can't make a call to {name} ({shortage}).", kind="offline")
+        return ModelError(
+            phrase("This machine can't make a call to {name} ({shortage}).", name=name, shortage=shortage),
+            kind="offline",
+        )
     if not raw.status and (failure := sign_in_failure(chain, attempt.model)):
         return failure
     # The chain begins with the latest error: after a failure to connect, litellm tries once more by itself.
     wire = next((cause for cause in chain if _is_from_the_wire(cause)), None)
     if wire and _never_connected(wire):
         return ModelError(
-            f"Can't reach the provider of {name}; check the network, and api_base under {section}.", kind="offline"
+            phrase(
+                "Can't reach the provider of {name}; check the network, and api_base under {section}.",
+                name=name,
+                section=section,
+            ),
+            kind="offline",
         )
     if reported := _error_from_litellm(chain, wire, raw):
         failure = diagnose(reported, attempt)
@@ -105,22 +122,39 @@ def _explain(chain: list[BaseException], attempt: Attempt) -> ModelError:
         objected = getattr(chain[0], "status_code", None) == 400 or any(isinstance(c, ImportError) for c in chain)
         if objected and not attempt.prepared:
             reason = quoted(_LITELLMS_OWN_WORDS.sub("", said.strip()), attempt)
-            return ModelError(f"No request could be made for {name}{reason}; check the settings for it.")
+            return ModelError(
+                phrase(
+                    "No request could be made for {name}{details}; check the settings for it.",
+                    name=name,
+                    details=reason,
+                )
+            )
     if any(isinstance(cause, TimeoutError) for cause in chain):
-        text = f"{name} did not answer within timeout_seconds under {section}."
+        text = phrase("{name} did not answer within timeout_seconds under {section}.", name=name, section=section)
         return ModelError(text, kind="passing", maybe_billed=True)
     # After a dropped connection or a reply that can't be read, the provider may have done the work.
-    what = "its connection broke off" if wire else "its reply broke off or can't be read"
-    return ModelError(f"The provider of {name} is failing ({what}).", kind="passing", maybe_billed=True)
+    what = phrase("its connection broke off") if wire else phrase("its reply broke off or can't be read")
+    return ModelError(
+        phrase("The provider of {name} is failing ({what}).", name=name, what=what), kind="passing", maybe_billed=True
+    )
 
 
 def _unsupported(said: str, attempt: Attempt) -> ModelError:
     model, said = attempt.model, _LITELLMS_OWN_WORDS.sub("", said.strip())
     if named := [name for name in model.settings.parameters if re.search(rf"\b{re.escape(name)}\b", said)]:
-        remedy = f"take {' and '.join(named)} out of parameters under [models.{model.name}]"
+        remedy = phrase(
+            "take {named} out of parameters under [models.{model}]", named=" and ".join(named), model=model.name
+        )
     else:
-        remedy = "check the settings for it"
-    return ModelError(f"No request could be made for {model.settings.model}{quoted(said, attempt)}; {remedy}.")
+        remedy = phrase("check the settings for it")
+    return ModelError(
+        phrase(
+            "No request could be made for {model}{details}; {remedy}.",
+            model=model.settings.model,
+            details=quoted(said, attempt),
+            remedy=remedy,
+        )
+    )
 
 
 def _error_from_litellm(

@@ -29,6 +29,7 @@ from engine.schema.messages import Reply, Usage
 from engine.secrets import Masker
 from engine.stopwatch import Observer, timed
 from engine.values import shortened
+from purser_common.language import phrase
 from purser_common.logs import get_logger
 
 __all__ = ["MOST_PAID_FAILURES", "RETRY_DELAYS", "Fallback", "Meter", "Record"]
@@ -101,7 +102,9 @@ class Meter:
     ) -> None:
         model, per_minute = recording.model, recording.model.per_minute
         if per_minute is None:
-            raise ModelError(f"{model.settings.model} has no price for audio; set usd_per_minute for it.")
+            raise ModelError(
+                phrase("{model} has no price for audio; set usd_per_minute for it.", model=model.settings.model)
+            )
         recording = replace(recording, headers=self._headers(purpose))
 
         def cost(length: float) -> int:
@@ -162,7 +165,7 @@ class Meter:
         """Makes one request. If no token limit fits, OutOfBudget names what the whole call would need."""
         model, price = request.model, request.model.price
         if price is None:
-            raise ModelError(f"{model.settings.model} only transcribes; choose another model.")
+            raise ModelError(phrase("{model} only transcribes; choose another model.", model=model.settings.model))
         size = token_bound.bound(request, earlier)
         request = replace(request, headers=self._headers(purpose))
         if on_text := request.on_text:

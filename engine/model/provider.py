@@ -19,6 +19,7 @@ from engine.model.streaming import CallNumbers, PartialText, is_commentary, sile
 from engine.model.transport import use_own_transport
 from engine.schema.blueprint import Stage
 from engine.schema.messages import Message, Reply
+from purser_common.language import phrase
 
 CHUNKS_A_TURN = 10
 
@@ -198,7 +199,7 @@ class LiteLlm:
             finally:
                 await stream.aclose()
         if not (stream.received_finish_reason or stream.intermittent_finish_reason):
-            text = f"The reply of {attempt.model.settings.model} broke off."
+            text: str = phrase("The reply of {model} broke off.", model=attempt.model.settings.model)
             failure = not_streamed_failure(attempt) or reported_failure(attempt)
             raise failure or ModelError(text, kind="passing", maybe_billed=True)
         # The last chunk's usage is litellm's own guess where the provider sent none, so it is not used.

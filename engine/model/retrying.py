@@ -16,13 +16,16 @@ from engine.model.breaker import Breaker
 from engine.model.catalog import Model
 from engine.model.messages import ModelError
 from engine.model.throttle import Throttle
+from purser_common.language import joined, phrase
 from purser_common.logs import get_logger
 
 log = get_logger(__name__)
 
 MOST_PAID_FAILURES = 3  # failures of one call that may have been billed, after which its job takes a break
 SHORTEST_BREAK = 5  # seconds
-CAP_LOST_TO_FAILURES = "The failed tries may have been billed, and have used up this turn's cap. Ask again later."
+CAP_LOST_TO_FAILURES = phrase(
+    "The failed tries may have been billed, and have used up this turn's cap. Ask again later."
+)
 _PRIORITIES = {"conversation": 0, "run": 1, "learning": 2, "library": 2}
 
 # A context manager for the request itself. A call enters it after its money is reserved.
@@ -91,8 +94,11 @@ async def call_with_retries(
                     raise  # the caller leaves the earlier reasoning out, and asks again
                 # A fallback that can't take this call is no reason to give up on the model that can.
                 fallbacks.remove(fallback)
-                why = "It doesn't fit what may still be spent." if isinstance(error, OutOfBudget) else str(error)
-                dropped += f" The fallback {fallback.route.model.name} can't take over: {why}"
+                why = (
+                    phrase("It doesn't fit what may still be spent.") if isinstance(error, OutOfBudget) else str(error)
+                )
+                note = phrase("The fallback {model} can't take over: {why}", model=fallback.route.model.name, why=why)
+                dropped = joined([dropped, " ", note], "")
 
         everyone = [first, *fallbacks]
         wait, delay = min(tries.seconds_to_wait() for tries in everyone), next(remaining, None)
@@ -132,11 +138,11 @@ class _Tries:
         """The error that parks the job for `seconds`. `more` is added to its text."""
         paused_by = self._throttle.refusal if self._is_paused() else None
         cause = paused_by or self._breaker.failure or self._failure or self._throttle.refusal
-        text = str(cause or f"The provider of {self.route.model.settings.model} is failing.")
+        text = str(cause or phrase("The provider of {model} is failing.", model=self.route.model.settings.model))
         # A provider that answers others and keeps failing this call gives no hint of when to come back.
         unknown = self.paid_failures and not seconds and not self._breaker.is_open
         return ModelError(
-            text + more,
+            joined([text, more], ""),
             kind="offline" if cause and cause.kind == "offline" else "passing",
             maybe_billed=self.paid_failures > 0,
             retry_after=None if unknown else seconds or SHORTEST_BREAK,

@@ -10,6 +10,7 @@ from engine.model.conversion import clean_copy
 from engine.model.messages import ModelError
 from engine.model.quoting import without_half_a_marker
 from engine.model.reasoning import separate
+from purser_common.language import phrase
 
 # `on_text` gets the whole text each time. Calling it only when the text has grown by this share keeps the work in
 # proportion to the text, and a short reply still shows every word.
@@ -87,7 +88,11 @@ async def silence_timeout(attempt: Attempt) -> AsyncIterator[None]:
         if not silence.expired():
             raise
         if not reader.raw.finish:  # after that, the reply is whole, and only its counts can be missing
-            text = f"The reply of {attempt.model.settings.model} fell silent for {seconds:g} seconds."
+            text = phrase(
+                "The reply of {model} fell silent for {seconds} seconds.",
+                model=attempt.model.settings.model,
+                seconds=seconds,
+            )
             raise ModelError(text, kind="passing", maybe_billed=True) from None
     finally:
         reader.on_stream = None

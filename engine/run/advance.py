@@ -26,6 +26,7 @@ from engine.store.base import StoreUnavailable, Topic, read_by_key, signal
 from engine.store.journal import Journal
 from engine.values import Refusal
 from engine.wiring import outages, recall
+from purser_common.language import phrase
 
 CONSERVATIVE_PERCENT = 80
 
@@ -165,8 +166,13 @@ class _Run:
         if reached.fits or lost * 2 <= reached.balance.settled:
             return None
         no_room = questions.no_room(reached, assumed)
-        remedy = "An admin can write them off with `purser write-off` or in the console."
-        return Offline(f"Calls that failed may have been billed, and leave no room: {no_room}. {remedy}", None, False)
+        reason = phrase(
+            "Calls that failed may have been billed, and leave no room: {no_room}. An admin can write"
+            " them off with `{command}` or in the console.",
+            no_room=no_room,
+            command="purser write-off",
+        )
+        return Offline(reason, None, False)
 
     async def _wait_for_answer(self) -> float:
         await self._journal.commit(lambda connection: lifecycle.set_state(connection, self._id, "waiting"))

@@ -20,6 +20,7 @@ from engine.services import Services
 from engine.store import jobs
 from engine.store.tables import feedback
 from engine.values import Refusal
+from purser_common.language import phrase
 
 Choice = Literal["accept", "revise", "discard"]
 
@@ -42,20 +43,22 @@ def open_to(connection: Connection, run_id: str, by: Requester) -> Run:
     """Returns the run, if `by` may give feedback on it from where they are."""
     run = listing.get(connection, run_id)
     if not by.admin and by.person != run.person:
-        raise Refusal("Only the person who started this run, or an admin, can give feedback on it.", code="not_yours")
+        raise Refusal(
+            phrase("Only the person who started this run, or an admin, can give feedback on it."), code="not_yours"
+        )
     if not by.private and by.place != run.place:  # a revision would show its work to other people
-        raise Refusal("That run belongs to another chat.", code="other_chat", run=run.id)
+        raise Refusal(phrase("That run belongs to another chat."), code="other_chat", run=run.id)
     if not run.ended_at:
-        raise Refusal("That run has not ended yet.", code="run_unfinished", run=run.id)
+        raise Refusal(phrase("That run has not ended yet."), code="run_unfinished", run=run.id)
     if RunState.load(connection, run.id).pruned:
-        raise Refusal("That run's journal has been removed. Start a new run.", code="run_pruned", run=run.id)
+        raise Refusal(phrase("That run's journal has been removed. Start a new run."), code="run_pruned", run=run.id)
     return run
 
 
 def accept(connection: Connection, run_id: str, by: Requester) -> Run:
     run = open_to(connection, run_id, by)
     if run.state != "succeeded":
-        raise Refusal("That run has no answer to accept.", code="no_answer", run=run.id)
+        raise Refusal(phrase("That run has no answer to accept."), code="no_answer", run=run.id)
     _record(connection, run, "accept", by)
     learning_candidates.nominate(connection, run.id)
     return run
@@ -73,7 +76,7 @@ async def revision(services: Services, run_id: str, comment: str, by: Requester,
     """
     lifecycle.require_short(services, comment)
     if not (comment := services.mask(comment.strip())):
-        raise Refusal("Say what should change.", code="empty_text")
+        raise Refusal(phrase("Say what should change."), code="empty_text")
 
     def read(connection: Connection) -> tuple[Run, RunState, library.Revision, bool]:
         run = open_to(connection, run_id, by)
@@ -86,7 +89,7 @@ async def revision(services: Services, run_id: str, comment: str, by: Requester,
         if not has_started:  # A repeated request must not overwrite files that the revision is working on.
             await asyncio.to_thread(copy_sources, start.sources, *folders)
     except FileNotFoundError:
-        text = "That run's files are gone, so it can't be revised. Start a new run with them."
+        text = phrase("That run's files are gone, so it can't be revised. Start a new run with them.")
         raise Refusal(text, code="sources_gone", run=run.id) from None
     revises = Revising(
         run_id=run.id,

@@ -21,6 +21,7 @@ from engine.store import jobs
 from engine.store.tables import runs
 from engine.tools.web.fetch import add_link
 from engine.values import Refusal
+from purser_common.language import joined, phrase
 
 MOST_LINKS = 5
 
@@ -43,7 +44,7 @@ async def gather(services: Services, run_id: str, start: RunStarted) -> Gathered
             fetched.append(address)
         else:
             sources.append(Source(name=address, text=f"This link could not be read: {result}"))
-            problems.append(f"{address}: {result}")
+            problems.append(joined([address, result], ": "))
     if caveat := _about_older_files(start):
         sources.append(Source(name="a note about the files", text=caveat))
     own = {"fetched": (*inherited.fetched, *fetched), "problems": tuple(problems), "caveat": caveat, "at": time.time()}
@@ -65,7 +66,11 @@ def copy_sources(sources: Iterable[Source], origin: Path, workspace: Path) -> No
                 path.unlink(missing_ok=True)
             if isinstance(error, FileNotFoundError) or worth_waiting(error):
                 raise
-            raise Refusal(f"Can't make a copy of {PurePosixPath(name).name} for the run: {error.strerror}.") from None
+            raise Refusal(
+                phrase(
+                    "Can't make a copy of {name} for the run: {why}.", name=PurePosixPath(name).name, why=error.strerror
+                )
+            ) from None
 
 
 def _about_older_files(start: RunStarted) -> str:
@@ -73,7 +78,11 @@ def _about_older_files(start: RunStarted) -> str:
     if not start.conversation_id or start.revises or len(start.sources) < MOST_SOURCES:
         return ""
     oldest = start.sources[0].name
-    return f"A run takes a chat's latest {MOST_SOURCES} files. Any that were sent before {oldest} are left out."
+    return phrase(
+        "A run takes a chat's latest {limit} files. Any that were sent before {oldest} are left out.",
+        limit=MOST_SOURCES,
+        oldest=oldest,
+    )
 
 
 async def _read(services: Services, run_id: str, start: RunStarted, address: str) -> Source | str:

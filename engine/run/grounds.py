@@ -19,6 +19,7 @@ from engine.tools.base import ToolError
 from engine.tracing.restated import INTRODUCTIONS
 from engine.tracing.trace import Evidence, traced_inputs
 from engine.values import shortened
+from purser_common.language import phrase
 
 LONGEST_CALL = 300  # characters of a query or a command that name it as a figure's origin
 _EARLIER = "an earlier run, which had it from "
@@ -70,11 +71,11 @@ def _what_it_was_told(services: Services, state: RunState) -> list[Evidence]:
     settings += [skill.instructions for skill in state.skills.values()]
     remembered = [state.memory.curated, *state.memory.recalled] if state.memory else []
     return [
-        Evidence("the person's message", "\n\n".join(words)),
+        Evidence(phrase("the person's message"), "\n\n".join(words)),
         *of_earlier_runs(state.traced_earlier),
-        Evidence("the blueprint and its skills", "\n\n".join(settings)),
-        Evidence("memory", "\n\n".join(remembered)),
-        Evidence("today's date", datetime.fromtimestamp(start.at, services.periods.zone).date().isoformat()),
+        Evidence(phrase("the blueprint and its skills"), "\n\n".join(settings)),
+        Evidence(phrase("memory"), "\n\n".join(remembered)),
+        Evidence(phrase("today's date"), datetime.fromtimestamp(start.at, services.periods.zone).date().isoformat()),
     ]
 
 
@@ -100,9 +101,16 @@ def of_earlier_runs(findings: Iterable[Finding]) -> list[Evidence]:
     found = []
     for (role, where), values in groups.items():
         if not role:
-            found.append(Evidence(_EARLIER + where.removeprefix(_EARLIER), "\n\n".join(values), decimal_mark="."))
+            name = (
+                where
+                if where.startswith(_EARLIER)
+                else phrase("an earlier run, which had it from {source}", source=where)
+            )
+            found.append(Evidence(name, "\n\n".join(values), decimal_mark="."))
         elif role in INTRODUCTIONS:
-            name = _EARLIER_CALL + where.removeprefix(INTRODUCTIONS[role]).removeprefix(_EARLIER_CALL)
+            call = where.removeprefix(INTRODUCTIONS[role]).removeprefix(_EARLIER_CALL)
+            # Translators: {call} is a query, a command or a file's name.
+            name = phrase("an earlier run's {call}", call=call)
             own = {each: tuple(values) if each == role else () for each in INTRODUCTIONS}
             literals = Literals(conditions=own["condition"], constants=own["constant"])
             found.append(Evidence(name, "", literals=literals, titles=own["title"]))
@@ -116,7 +124,7 @@ def of_tools(
     found: list[Evidence] = []
     for call in calls:
         if call.result.status == "said":
-            found.append(Evidence("the person's answer", call.result.text))
+            found.append(Evidence(phrase("the person's answer"), call.result.text))
         elif call.result.status == "ok":
             doubt = _UNREAD if call.provenance.kind == "preview" and not previews_count else ""
             found += _of_result(workspace, call, origins, doubt)

@@ -24,6 +24,7 @@ from engine.store import jobs
 from engine.store.prepared import Prepared
 from engine.store.tables import runs
 from engine.values import NeedsAdmin, Refusal, new_id
+from purser_common.language import phrase
 
 __all__ = [
     "Order",
@@ -68,11 +69,14 @@ def start(connection: Connection, services: Services, order: Order) -> str:
         return order.id
     objective, requester, limits = services.mask(order.objective.strip()), order.requester, services.settings.limits
     if not objective:
-        raise Refusal("A run needs an objective: say what you want done.", code="empty_text")
+        raise Refusal(phrase("A run needs an objective: say what you want done."), code="empty_text")
     require_short(services, objective)
     if _LIVE.scalar(connection, who=requester.person) >= limits.max_runs_per_user:
         raise Refusal(
-            f"You are at the limit of {limits.max_runs_per_user} unfinished runs. Stop one, or wait for one to end.",
+            phrase(
+                "You are at the limit of {limit} unfinished runs. Stop one, or wait for one to end.",
+                limit=limits.max_runs_per_user,
+            ),
             code="too_many_runs",
             limit=limits.max_runs_per_user,
         )
@@ -137,10 +141,13 @@ def _capped(blueprint: Blueprint, order: Order, limits: LimitSettings) -> Bluepr
     if order.cap_usd is None:
         return blueprint
     if not 0 < order.cap_usd <= 1e9:
-        raise Refusal("A cap is an amount in dollars above zero, such as 0.50.", code="invalid_cap")
+        raise Refusal(phrase("A cap is an amount in dollars above zero, such as 0.50."), code="invalid_cap")
     free_up_to = admin_above(blueprint, limits)
     if free_up_to is not None and micro(order.cap_usd) > free_up_to and not order.requester.admin:
-        raise NeedsAdmin(f"Only an admin can set a cap above {dollars(free_up_to)}.", most_usd=free_up_to / DOLLAR)
+        raise NeedsAdmin(
+            phrase("Only an admin can set a cap above {amount}.", amount=dollars(free_up_to)),
+            most_usd=free_up_to / DOLLAR,
+        )
     return blueprint.with_cap(order.cap_usd)
 
 
@@ -157,7 +164,11 @@ def require_short(services: Services, text: str) -> None:
 
 def require_within(limits: LimitSettings, text: str) -> None:
     if len(text) > (most := limits.max_text_chars):
-        problem = f"That is {len(text):,} characters, and the limit is {most:,}. Shorten it, or send it as a file."
+        problem = phrase(
+            "That is {count} characters, and the limit is {limit}. Shorten it, or send it as a file.",
+            count=len(text),
+            limit=most,
+        )
         raise Refusal(problem, code="text_too_long", length=len(text), limit=most)
 
 
@@ -177,21 +188,21 @@ def answer(
     require_short(services, text)
     is_an_option = any(text in entry.question.options for entry in asked)
     if choice == "reply" and not (text.strip() or is_an_option):
-        raise Refusal("A reply needs some text.", code="empty_text")
+        raise Refusal(phrase("A reply needs some text."), code="empty_text")
     reply = services.mask(text.strip())
     return questions.decide(connection, question_id, choice, by, services.clock(), reply, periods=services.periods)
 
 
 def _require_open(asked: list[questions.Stored], choice: Choice, by: Requester) -> None:
     if not asked:
-        raise Refusal("This run has no such question.", code="unknown_question")
+        raise Refusal(phrase("This run has no such question."), code="unknown_question")
     asked[0].question.require_may_answer(by)
     if asked[0].choice == "expired":
-        raise Refusal("This has expired.", code="expired")
+        raise Refusal(phrase("This has expired."), code="expired")
     if asked[0].choice:
-        raise Refusal("This has already been settled.", code="already_settled")
+        raise Refusal(phrase("This has already been settled."), code="already_settled")
     if choice not in (choices := asked[0].question.choices):
-        raise Refusal(f"This question takes only: {', '.join(choices)}.", code="invalid_choice")
+        raise Refusal(phrase("This question takes only: {choices}.", choices=", ".join(choices)), code="invalid_choice")
 
 
 def steer(connection: Connection, services: Services, run_id: str, text: str, by: Requester) -> None:
@@ -202,7 +213,7 @@ def steer(connection: Connection, services: Services, run_id: str, text: str, by
 def add_correction(connection: Connection, run_id: str, masked_text: str, by: Requester) -> None:
     """The part of `steer` that needs no open engine. The caller has checked the text's length."""
     if not masked_text.strip():
-        raise Refusal("Say what the run should do differently.", code="empty_text")
+        raise Refusal(phrase("Say what the run should do differently."), code="empty_text")
     run_id = _controlled(connection, run_id, by, "steer")
     by_other = by.person != listing.get(connection, run_id).person
     jobs.append(connection, run_id, [Steered(text=masked_text, by=by.label, by_other=by_other)])
@@ -210,7 +221,11 @@ def add_correction(connection: Connection, run_id: str, masked_text: str, by: Re
 
 def stop(connection: Connection, run_id: str, by: Requester) -> None:
     run_id = _controlled(connection, run_id, by, "stop")
-    abort(connection, run_id, RunEnded(state="stopped", reason=f"{by.label} stopped it.", code="stopped_by_person"))
+    abort(
+        connection,
+        run_id,
+        RunEnded(state="stopped", reason=phrase("{who} stopped it.", who=by.label), code="stopped_by_person"),
+    )
 
 
 def abort(connection: Connection, run_id: str, ended: RunEnded) -> None:
@@ -257,11 +272,17 @@ def set_state(connection: Connection, run_id: str, state: Literal["queued", "run
     return []
 
 
+_NOT_YOURS = {
+    "steer": phrase("Only the person who started this run, or an admin, can steer it."),
+    "stop": phrase("Only the person who started this run, or an admin, can stop it."),
+}
+
+
 def _controlled(connection: Connection, run_id: str, by: Requester, verb: str) -> str:
     """Checks that the run is unfinished and that `by` may act on it. Returns its id as it is stored."""
     run = listing.get(connection, run_id)
     if not by.admin and by.person != run.person:
-        raise Refusal(f"Only the person who started this run, or an admin, can {verb} it.", code="not_yours")
+        raise Refusal(_NOT_YOURS[verb], code="not_yours")
     if run.ended_at:
-        raise Refusal("That run has already ended.", code="run_ended", run=run.id)
+        raise Refusal(phrase("That run has already ended."), code="run_ended", run=run.id)
     return run.id

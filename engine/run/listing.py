@@ -8,6 +8,7 @@ from sqlalchemy import BigInteger, Connection, cast, func, literal, select
 from engine.budget.limits import run_account
 from engine.store.tables import accounts, calls, runs
 from engine.values import Refusal
+from purser_common.language import phrase
 
 __all__ = ["ENDED", "UNFINISHED", "Run", "among", "find", "get", "search"]
 
@@ -66,7 +67,7 @@ def find(connection: Connection, run_id: str) -> Run | None:
 
 def get(connection: Connection, run_id: str) -> Run:
     if (run := find(connection, run_id)) is None:
-        raise Refusal(f"There is no run {run_id[:40]}.", code="unknown_run", run=run_id[:40])
+        raise Refusal(phrase("There is no run {run}.", run=run_id[:40]), code="unknown_run", run=run_id[:40])
     return run
 
 

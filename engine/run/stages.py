@@ -30,9 +30,10 @@ from engine.run.state import NodeState, RunState
 from engine.schema.plan import InformedPlan, Plan, Verdict
 from engine.services import Services
 from engine.store.journal import Journal
+from purser_common.language import phrase
 
 VERDICT = Expectation("submit_verdict", "Give your verdict.", Verdict, "verdict")
-NO_VERDICT = Failed("the reviewer gave no readable verdict; try another model for verify", "unreadable")
+NO_VERDICT = Failed(phrase("the reviewer gave no readable verdict; try another model for verify"), "unreadable")
 
 
 class Stages:

@@ -23,6 +23,7 @@ from engine.store import facts, jobs
 from engine.store.text import mended
 from engine.tools.web.fetch import add_link
 from engine.values import Refusal, id_for, new_id
+from purser_common.language import phrase
 
 MOST_FILES = 10  # in one request or message; links count too
 
@@ -67,7 +68,9 @@ async def prepared(
         return
     lifecycle.require_short(services, new_run.objective)
     if most_sources is not None and (count := len(new_run.files) + len(new_run.links)) > most_sources:
-        text = f"That is {count} sources, and the limit is {most_sources}."
+        text = phrase(
+            "That is {count} sources, and the limit is {most_sources}.", count=count, most_sources=most_sources
+        )
         raise Refusal(text, code="too_many_sources", count=count, limit=most_sources)
     blueprint = library.usable(await services.store.read(partial(library.named, name=mended(new_run.blueprint))))
     workspace, sources = services.workspaces.of(run_id), None
@@ -126,7 +129,10 @@ def is_link(text: str) -> bool:
 async def _fetch(services: Services, workspace: Path, link: str, share: Share) -> Source:
     shown = services.mask(link)
     if not is_link(link):
-        raise Refusal(f"{shown[:80]} is not a link: it should begin with https:// or http://.", code="not_a_link")
+        raise Refusal(
+            phrase("{shown} is not a link: it should begin with https:// or http://.", shown=shown[:80]),
+            code="not_a_link",
+        )
     try:
         source = await add_link(workspace, link, services.settings.internet, share)
     except Refusal as refusal:

@@ -17,6 +17,7 @@ from engine.schema.question import MoneyQuestion, PauseQuestion
 from engine.schema.source import Source
 from engine.schema.trace import Finding
 from engine.store import jobs
+from purser_common.language import phrase
 
 __all__ = ["Composition", "NodeState", "Phase", "RunState"]
 
@@ -184,7 +185,9 @@ class RunState(JobState):
         work = [UnverifiedWork(node.node.title, node.output, node.files, node.feedback) for node in nodes]
         if self.compositions and not self.answer and (last := self.compositions[-1]).text:
             work.append(
-                UnverifiedWork("The answer", last.text, last.files, last.verdict.feedback if last.verdict else "")
+                UnverifiedWork(
+                    phrase("The answer"), last.text, last.files, last.verdict.feedback if last.verdict else ""
+                )
             )
         return work
 
@@ -267,5 +270,5 @@ class RunState(JobState):
         node.phase = phase
         for other in self.nodes.values():
             if node.node.id in other.node.depends_on and not other.lost:
-                other.feedback = f"it depends on “{node.node.title}”"
+                other.feedback = phrase("it depends on “{title}”", title=node.node.title)
                 self._mark_lost(other, "skipped")

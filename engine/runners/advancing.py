@@ -25,6 +25,7 @@ from engine.store import jobs
 from engine.store.base import StoreUnavailable, wait_for
 from engine.store.jobs import AT_ONCE, Claim, Fenced
 from engine.store.journal import Journal
+from purser_common.language import phrase
 from purser_common.logs import get_logger
 
 log = get_logger(__name__)
@@ -33,10 +34,11 @@ __all__ = ["Taken", "Work", "advance", "claim_in_turn", "is_due", "take", "take_
 
 T = TypeVar("T")
 
-INTERNAL_ERROR = "Purser ran into an internal error; its log has the details."
-SET_ASIDE = (
-    f"Purser's process died {SET_ASIDE_AFTER} times in a row while it worked on this, so it is set aside. "
-    "It may need more memory than the machine has."
+INTERNAL_ERROR = phrase("Purser ran into an internal error; its log has the details.")
+SET_ASIDE = phrase(
+    "Purser's process died {limit} times in a row while it worked on this, so it is set aside. It"
+    " may need more memory than the machine has.",
+    limit=SET_ASIDE_AFTER,
 )
 LAST_WRITES_SECONDS = 10
 STORE_RETRY_SECONDS = 1

@@ -12,14 +12,16 @@ from engine.money import dollars
 from engine.requester import Requester
 from engine.schema.limit import Limit
 from engine.schema.messages import ToolCall
-from engine.values import NeedsAdmin, Refusal, Value
+from engine.schema.worded import Worded
+from engine.values import NeedsAdmin, Refusal
+from purser_common.language import phrase
 
 Kind = Literal["cap", "pause", "limit", "consent", "input", "sign_in", "account"]
 # A person gives the first five. The last three close a question that nobody answered.
 Choice = Literal["approve", "allow", "allow_run", "deny", "reply", "lifted", "expired", "withdrawn"]
 
 
-class Question(Value):
+class Question(Worded):
     """What all questions have. Building or reading one gives the subclass for its `kind`."""
 
     choices: ClassVar[tuple[Choice, ...]] = ()  # what a person may answer
@@ -65,10 +67,13 @@ class Question(Value):
         if self.may_answer(by):
             return
         if self.admin_only:
-            raise NeedsAdmin("Only an admin can approve this.")
+            raise NeedsAdmin(phrase("Only an admin can approve this."))
         if self.server:
-            raise Refusal(f"Only {self.requester.label} can answer this, since it is their account.", code="not_yours")
-        raise Refusal(f"Only {self.requester.label} or an admin can answer this.", code="not_yours")
+            raise Refusal(
+                phrase("Only {who} can answer this, since it is their account.", who=self.requester.label),
+                code="not_yours",
+            )
+        raise Refusal(phrase("Only {who} or an admin can answer this.", who=self.requester.label), code="not_yours")
 
     @property
     def audit_detail(self) -> str:
@@ -114,8 +119,9 @@ class LimitQuestion(MoneyQuestion):
 
     def require_may_answer(self, by: Requester) -> None:
         if self.limit.approvers and not self.may_answer(by):
-            others = "budget's managers" if self.limit.budget else "limit's approvers"
-            raise NeedsAdmin(f"Only an admin or one of this {others} can approve this.")
+            if self.limit.budget:
+                raise NeedsAdmin(phrase("Only an admin or one of this budget's managers can approve this."))
+            raise NeedsAdmin(phrase("Only an admin or one of this limit's approvers can approve this."))
         super().require_may_answer(by)
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from engine.values import Value
+from engine.schema.worded import Worded
 
 MOST_PASSED_ON = 500
 
 
-class Finding(Value):
+class Finding(Worded):
     text: str
     kind: str  # amount, count, percentage, date, quotation or link
     start: int  # with `end`, its place in the traced text

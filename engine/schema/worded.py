@@ -2,7 +2,13 @@
 
 from typing import Any, Self
 
-from pydantic import ModelWrapValidatorHandler, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import (
+    ModelWrapValidatorHandler,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from engine.values import Value
 from purser_common.language import Phrase
@@ -27,9 +33,11 @@ class Worded(Value):
         return value
 
     @model_serializer(mode="wrap")
-    def _with_recipes(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]  # noqa: ANN202
+    def _with_recipes(self, serialize: SerializerFunctionWrapHandler, info: SerializationInfo):  # type: ignore[no-untyped-def]  # noqa: ANN202
         """It has no return type, since pydantic would publish that in place of the fields."""
         data = serialize(self)
+        if not info.mode_is_json() or info.include is not None:  # it is being shown, and not stored
+            return data
         recipes = {name: recipe for name, recipe in _recipes(vars(self)).items() if name in data}
         return {**data, WORDING: recipes} if recipes else data
 

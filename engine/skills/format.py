@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from engine.values import Refusal
+from purser_common.language import joined, phrase, plural_phrase
 
 SKILL_FILE = "SKILL.md"
 LONGEST_TEXT = 200_000  # characters; well-known public skills pass 100,000
@@ -19,8 +20,10 @@ LONGEST_WRITTEN_DESCRIPTION = 1024  # the format's own limit, which skills writt
 LONGEST_NAME = 64
 MOST_BRACKETS = 200  # in the front matter: PyYAML's time grows with the square of their nesting
 
-_FRONT_MATTER = f"The front matter of {SKILL_FILE}"
-_NOT_TEXT = f"{SKILL_FILE} is not UTF-8 text. Save it as that. A skill with other files comes as a folder or a zip."
+_FRONT_MATTER = phrase("The front matter of {file}", file=SKILL_FILE)
+_NOT_TEXT = phrase(
+    "{file} is not UTF-8 text. Save it as that. A skill with other files comes as a folder or a zip.", file=SKILL_FILE
+)
 _PARTS = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _PLAIN_VALUE = re.compile(r"^([\w-]+):[ \t]+([^\s|>].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 _FENCED = re.compile(r"(`{3,})\w*\n(---.*)\n\1", re.DOTALL)
@@ -48,7 +51,11 @@ class Skill:
 
 def decoded(data: bytes) -> str:
     if data.startswith(b"PK\x03\x04"):
-        raise Refusal(f"That is a zip, and an edit takes {SKILL_FILE} alone. Import the zip to make a new version.")
+        raise Refusal(
+            phrase(
+                "That is a zip, and an edit takes {file} alone. Import the zip to make a new version.", file=SKILL_FILE
+            )
+        )
     try:
         return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
     except UnicodeDecodeError:
@@ -77,24 +84,29 @@ def parse(text: str, files: Mapping[str, bytes] | None = None, folder: str = "")
     if re.search("[\0\ud800-\udfff]", text):
         raise Refusal(_NOT_TEXT)
     if not (parts := _PARTS.match(text)):
-        raise Refusal(f"{SKILL_FILE} must begin with a name and a description between two lines of ---.")
+        raise Refusal(
+            phrase("{file} must begin with a name and a description between two lines of ---.", file=SKILL_FILE)
+        )
     require_within(LONGEST_FRONT_MATTER, len(parts[1]), "characters", _FRONT_MATTER)
     valid, instructions = _fields(parts[1]), parts[2].strip()
     fields = valid or _fields(_PLAIN_VALUE.sub(_quoted, parts[1]))
     if not fields:
         raise Refusal(
-            f"The front matter of {SKILL_FILE} is not YAML. Write each field as key: value, indent the lines that "
-            "continue a value, and put quotes around one that has a colon."
+            phrase(
+                "The front matter of {file} is not YAML. Write each field as key: value, indent the lines"
+                " that continue a value, and put quotes around one that has a colon.",
+                file=SKILL_FILE,
+            )
         )
     name = as_name(_text(fields, "name")) or as_name(folder)
     description = " ".join(_text(fields, "description").split())
     if not name:
-        raise Refusal("A skill needs a name of lower-case letters, digits and hyphens.")
+        raise Refusal(phrase("A skill needs a name of lower-case letters, digits and hyphens."))
     if not description or not _JOINERS_AND_MARKS.sub("", description).isprintable():
-        raise Refusal("A skill needs a description, in printable characters.")
-    require_within(LONGEST_DESCRIPTION, len(description), "characters", "The description")
+        raise Refusal(phrase("A skill needs a description, in printable characters."))
+    require_within(LONGEST_DESCRIPTION, len(description), "characters", phrase("The description"))
     if not instructions:
-        raise Refusal(f"{SKILL_FILE} has no instructions after its front matter.")
+        raise Refusal(phrase("{file} has no instructions after its front matter.", file=SKILL_FILE))
     if not valid or name != fields.get("name"):
         text = _serialised({"name": name} | fields | {"name": name}, instructions)
     allowed = fields.get("allowed-tools")
@@ -106,7 +118,7 @@ def parse(text: str, files: Mapping[str, bytes] | None = None, folder: str = "")
 
 def compose(name: str, description: str, instructions: str, like: Skill | None = None) -> Skill:
     """Builds a skill from its parts. It keeps the other front matter and the files of `like`, if given."""
-    require_within(LONGEST_WRITTEN_DESCRIPTION, len(description), "characters", "The description")
+    require_within(LONGEST_WRITTEN_DESCRIPTION, len(description), "characters", phrase("The description"))
     parts = _PARTS.match(like.text) if like else None
     fields = (_fields(parts[1]) if parts else {}) | {"name": as_name(name), "description": description}
     return parse(_serialised(fields, instructions.strip()), like.files if like else None)
@@ -120,7 +132,18 @@ def as_name(given: str) -> str:
 def require_within(limit: int, size: int, unit: str, subject: str) -> None:
     """Raises a Refusal that names the limit if `size` is over it."""
     if size > limit:
-        text = f"{subject} has {size:,} {unit}, and the limit is {limit:,}."
+        sizes = {
+            "brackets": plural_phrase("{count} bracket", "{count} brackets", size),
+            "characters": plural_phrase("{count} character", "{count} characters", size),
+            "files": plural_phrase("{count} file", "{count} files", size),
+        }
+        # Translators: {subject} is such as "The description", and {size} such as "2,000 characters".
+        text = phrase(
+            "{subject} has {size}, and the limit is {limit}.",
+            subject=subject,
+            size=sizes.get(unit, joined([format(size, ","), unit])),
+            limit=limit,
+        )
         raise Refusal(text, code="skill_too_large", subject=subject, unit=unit, size=size, limit=limit)
 
 
@@ -174,5 +197,5 @@ def _serialised(fields: Mapping[str, Any], instructions: str) -> str:
     try:
         front_matter = yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, width=LONGEST_FRONT_MATTER)
     except RecursionError:
-        raise Refusal(f"The front matter of {SKILL_FILE} is nested too deeply.") from None
+        raise Refusal(phrase("The front matter of {file} is nested too deeply.", file=SKILL_FILE)) from None
     return f"---\n{front_matter}---\n\n{instructions}\n"

@@ -13,6 +13,7 @@ from engine.store.base import insert_new
 from engine.store.prepared import Prepared
 from engine.store.tables import skill_files, skill_versions
 from engine.values import Refusal, did_you_mean, new_id
+from purser_common.language import joined, phrase
 
 State = Literal["draft", "in_review", "published", "rejected", "retired"]
 Origin = Literal["learnt", "imported", "edited"]
@@ -24,6 +25,16 @@ _DESCRIPTIONS = Prepared(
     .where(skill_versions.c.state.in_(bindparam("states", expanding=True)))
     .order_by(skill_versions.c.name, skill_versions.c.number)
 )
+
+
+_STANDINGS = {
+    # Translators: the states of a version of a skill.
+    "draft": phrase("draft"),
+    "in_review": phrase("in review"),
+    "published": phrase("published"),
+    "rejected": phrase("rejected"),
+    "retired": phrase("retired"),
+}
 
 
 @dataclass(frozen=True)
@@ -49,7 +60,7 @@ class Version:
     @property
     def standing(self) -> str:
         """The state as words, such as "in review"."""
-        return self.state.replace("_", " ")
+        return _STANDINGS[self.state]
 
 
 def listed(connection: Connection, by: Requester, name: str | None = None) -> list[Version]:
@@ -62,7 +73,9 @@ def get(connection: Connection, by: Requester, name: str, number: int | None = N
     if not (versions := listed(connection, by, name)):
         known = {version.name for version in listed(connection, by)}
         raise Refusal(
-            f"There is no skill named {as_name(name) or 'that'}.{did_you_mean(name, known)}",
+            joined(
+                [phrase("There is no skill named {name}.", name=as_name(name) or "that"), did_you_mean(name, known)], ""
+            ),
             code="no_such_skill",
             name=as_name(name),
         )
@@ -70,7 +83,10 @@ def get(connection: Connection, by: Requester, name: str, number: int | None = N
         if number in (None, version.number):
             return version
     raise Refusal(
-        f"{versions[0].name} has no version {number}.", code="no_such_version", name=versions[0].name, number=number
+        phrase("{name} has no version {number}.", name=versions[0].name, number=str(number)),
+        code="no_such_version",
+        name=versions[0].name,
+        number=number,
     )
 
 

@@ -16,6 +16,7 @@ from typing import IO
 
 from engine.skills.format import SKILL_FILE, Skill, decoded, parse_as_written, require_within
 from engine.values import Refusal, shortened
+from purser_common.language import phrase
 
 MOST_FILES = 1000
 MOST_BYTES = 20_000_000  # about the most that a Telegram bot can download
@@ -49,19 +50,21 @@ def read_path(path: Path) -> Skill:
 def read_bytes(data: bytes, name: str = "") -> Skill:
     """Reads a skill from an uploaded zip or SKILL.md. Raises Refusal."""
     if len(data) > MOST_BYTES:
-        raise too_many_bytes("That file")
+        raise too_many_bytes(phrase("That file"))
     if not data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return parse_as_written(decoded(data), folder=name)
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             return _read_skill(_in_zip(archive), name)
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError):
-        raise Refusal("That zip is damaged or encrypted.") from None
+        raise Refusal(phrase("That zip is damaged or encrypted.")) from None
 
 
 def too_many_bytes(subject: str) -> Refusal:
     """Builds the refusal for a skill over MOST_BYTES. It gives no size, because reading stops at the limit."""
-    text = f"{subject} is over the limit of {MOST_BYTES // 1_000_000} MB for a skill."
+    text = phrase(
+        "{subject} is over the limit of {limit} MB for a skill.", subject=subject, limit=MOST_BYTES // 1000000
+    )
     return Refusal(text, code="skill_too_large", unit="bytes", limit=MOST_BYTES)
 
 
@@ -108,18 +111,19 @@ def _in_zip(archive: zipfile.ZipFile) -> Iterator[Entry]:
 
 def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
     if stat.S_ISLNK(member.external_attr >> 16):
-        raise Refusal("That zip holds a link. A skill holds plain files only.")
+        raise Refusal(phrase("That zip holds a link. A skill holds plain files only."))
     # zipfile bounds the output of a read only for these two methods, so another could exhaust memory.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise Refusal("That zip is compressed in an unusual way. Unpack it, and import the folder.")
+        raise Refusal(phrase("That zip is compressed in an unusual way. Unpack it, and import the folder."))
     return archive.open(member)
 
 
 def _read_skill(entries: Iterable[Entry], name: str) -> Skill:
     """Reads the folder that holds SKILL.md. Files outside that folder don't count towards the limits."""
     if len(listed := list(islice(entries, MOST_SEARCHED + 1))) > MOST_SEARCHED:
-        text = (
-            f"That holds more than {MOST_SEARCHED:,} files, the most that are searched. Import the skill's own folder."
+        text = phrase(
+            "That holds more than {limit} files, the most that are searched. Import the skill's own folder.",
+            limit=MOST_SEARCHED,
         )
         raise Refusal(text, code="skill_too_large", unit="files", limit=MOST_SEARCHED)
     # macOS stores an accent apart from its letter, and the instructions name the file with the two joined.
@@ -136,25 +140,25 @@ def _read_skill(entries: Iterable[Entry], name: str) -> Skill:
 def _main_file(paths: Sequence[str]) -> tuple[str, str]:
     """Finds the outermost SKILL.md. Returns its folder as a prefix for paths, and the file's name."""
     if not (mains := [path for path in paths if path.rpartition("/")[2].lower() == SKILL_FILE.lower()]):
-        raise Refusal(f"That holds no {SKILL_FILE}.")
+        raise Refusal(phrase("That holds no {file}.", file=SKILL_FILE))
     folder, slash, name = min(mains, key=len).rpartition("/")
     if not all(path.startswith(folder + slash) for path in mains):
-        raise Refusal("That holds several skills. Import them one by one.")
+        raise Refusal(phrase("That holds several skills. Import them one by one."))
     return folder + slash, name
 
 
 def _read_files(entries: Sequence[Entry]) -> dict[str, bytes]:
-    require_within(MOST_FILES, len(entries), "files", "The skill")
+    require_within(MOST_FILES, len(entries), "files", phrase("The skill"))
     files, room = {}, MOST_BYTES
     for path, opened in entries:
         printable = re.sub("[\xa0\u202f]", " ", path).isprintable()  # macOS puts such spaces in screenshots' names
         if not printable or len(path.encode()) > 200 or any(map(_UNUSABLE.search, path.split("/"))):
-            raise Refusal(f"{shortened(ascii(path), 80)} is not a usable name for a skill's file.")
+            raise Refusal(phrase("{path} is not a usable name for a skill's file.", path=shortened(ascii(path), 80)))
         with opened() as file:
             files[path] = file.read(room + 1)
         if (room := room - len(files[path])) < 0:
-            raise too_many_bytes("The skill, with all its files,")
+            raise too_many_bytes(phrase("The skill, with all its files,"))
     folded = {PurePosixPath(path.casefold()) for path in files}
     if len(folded) < len(entries) or any(folded.intersection(path.parents) for path in folded):
-        raise Refusal("Two of the skill's files have the same name.")
+        raise Refusal(phrase("Two of the skill's files have the same name."))
     return files

@@ -6,17 +6,19 @@ from typing import Literal
 from sqlalchemy import Connection, delete, insert, select, update
 
 from engine.requester import Requester
+from engine.schema.worded import Worded
 from engine.skills.library import Version, search
 from engine.store.tables import skill_reports, skill_versions
 from engine.values import Value
+from purser_common.language import phrase
 
 Concern = Literal["secret", "personal", "injection", "command", "tools", "review"]
 SafetyResult = Literal["passed", "failed", "unreadable"]
 
-NO_VERDICT = "the model's review failed"  # how the finding begins, in stored reports too
+NO_VERDICT = phrase("the model's review failed")  # how the finding begins, in stored reports too
 
 
-class Finding(Value):
+class Finding(Worded):
     concern: Concern
     text: str  # never the secret itself
     where: str = ""  # a file and a line
@@ -55,7 +57,7 @@ class Replay(Value):
     with_draft: Attempt
 
 
-class Evaluation(Value):
+class Evaluation(Worded):
     digest: str
     replays: tuple[Replay, ...] = ()
     note: str = ""  # why there are fewer cases than were asked for
@@ -83,12 +85,12 @@ class Reports:
     def obstacle(self) -> str | None:
         """Why the version can't be published."""
         if not (self.safety and self.evaluation):
-            return "its reports have not been made yet"
+            return phrase("its reports have not been made yet")
         if not self.complete:
-            return "its reports are stale: they judged the text before the edit"
+            return phrase("its reports are stale: they judged the text before the edit")
         if self.can_be_retried:
-            return "the model gave no readable verdict for its safety report"
-        return None if self.safety.passed else "it failed its safety report"
+            return phrase("the model gave no readable verdict for its safety report")
+        return None if self.safety.passed else phrase("it failed its safety report")
 
     @property
     def can_be_retried(self) -> bool:

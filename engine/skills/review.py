@@ -13,6 +13,7 @@ from engine.skills.library import PENDING, State, Version
 from engine.skills.reports import Reports
 from engine.store.tables import skill_versions
 from engine.values import Refusal
+from purser_common.language import joined, phrase
 
 MOST_LINES_COMPARED = 2000  # difflib's time grows with the square, so a longer file shows as replaced whole
 
@@ -43,7 +44,7 @@ def submit(connection: Connection, by: Requester, skill: Skill) -> Version:
     for version in library.search(connection, skill.name, (*PENDING, "published")):
         if version.digest == skill.digest:
             raise Refusal(
-                f"That is the same as {version.label} ({version.standing}).",
+                phrase("That is the same as {skill} ({standing}).", skill=version.label, standing=version.standing),
                 code="duplicate_skill",
                 name=version.name,
                 number=version.number,
@@ -57,9 +58,9 @@ def edit(connection: Connection, by: Requester, name: str, number: int, text: st
     old = library.get(connection, by, name, number)
     skill = parse_as_written(text, library.content(connection, old).files, old.name)
     if skill.name != old.name:
-        raise Refusal(f"An edit can't change the name: it must stay {old.name}.")
+        raise Refusal(phrase("An edit can't change the name: it must stay {name}.", name=old.name))
     if skill.digest == old.digest:
-        raise Refusal("Nothing has changed.", code="unchanged")
+        raise Refusal(phrase("Nothing has changed."), code="unchanged")
     new, earlier = library.add_draft(connection, skill, "edited", by.label), reports.of(connection, by, old)
     for report in (earlier.safety, earlier.evaluation):
         if report and report.digest == old.digest:
@@ -74,7 +75,10 @@ def approve(connection: Connection, by: Requester, name: str, number: int) -> Ve
     version = _pending(connection, by, name, number)
     if obstacle := reports.of(connection, by, version).obstacle:
         raise Refusal(
-            f"{version.label} can't be published: {obstacle}.", code="cannot_publish", name=version.name, number=number
+            phrase("{skill} can't be published: {obstacle}.", skill=version.label, obstacle=obstacle),
+            code="cannot_publish",
+            name=version.name,
+            number=number,
         )
     if live := library.published(connection, version.name):
         _set_state(connection, by, live, "retired", f"Replaced by v{version.number}.")
@@ -90,7 +94,7 @@ def retire(connection: Connection, by: Requester, name: str) -> Version:
     by.require_admin()
     name = library.get(connection, by, name).name
     if not (live := library.published(connection, name)):
-        raise Refusal(f"No version of {name} is published.")
+        raise Refusal(phrase("No version of {name} is published.", name=name))
     return _set_state(connection, by, live, "retired")
 
 
@@ -102,10 +106,20 @@ def roll_back(connection: Connection, by: Requester, name: str, number: int | No
     if number is None:
         retired = library.search(connection, wanted.name, ["retired"])
         if not (earlier := [version for version in retired if not live or version.number < live.number]):
-            raise Refusal(f"No earlier version of {wanted.name} was ever published. To stop its use, retire it.")
+            raise Refusal(
+                phrase(
+                    "No earlier version of {skill} was ever published. To stop its use, retire it.", skill=wanted.name
+                )
+            )
         wanted = earlier[0]
     if wanted.state != "retired":
-        raise Refusal(f"Only a retired version can come back, and the state of {wanted.label} is {wanted.standing}.")
+        raise Refusal(
+            phrase(
+                "Only a retired version can come back, and the state of {skill} is {standing}.",
+                skill=wanted.label,
+                standing=wanted.standing,
+            )
+        )
     if live:
         _set_state(connection, by, live, "retired", f"Rolled back to v{wanted.number}.")
     return _set_state(connection, by, wanted, "published", "By a roll-back.")
@@ -116,7 +130,12 @@ def _pending(connection: Connection, by: Requester, name: str, number: int) -> V
     version = library.get(connection, by, name, number)
     if version.state not in PENDING:
         raise Refusal(
-            f"{version.label} is already {version.standing}. {version.note}".strip(),
+            joined(
+                [
+                    phrase("{skill} is already {state}.", skill=version.label, state=version.standing),
+                    version.note.rstrip(),
+                ]
+            ),
             code="already_decided",
             state=version.state,
         )

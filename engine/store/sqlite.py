@@ -22,6 +22,7 @@ from engine.store.batches import Write, finish
 from engine.store.migrate import is_current, migrate
 from engine.store.prepared import driver_of
 from engine.values import Refusal
+from purser_common.language import phrase
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncEngine
@@ -40,12 +41,12 @@ BEGIN_WRITING = "BEGIN IMMEDIATE"
 
 # The faults that are the machine's and not the transaction's, by SQLite's result code.
 _UNAVAILABLE = {
-    sqlite3.SQLITE_BUSY: "Another program has locked Purser's database",
-    sqlite3.SQLITE_CANTOPEN: "Purser can't open its database, perhaps for lack of file handles",
-    sqlite3.SQLITE_FULL: "Purser's disk is full",
-    sqlite3.SQLITE_IOERR: "Purser can't use its disk, which may be full",
+    sqlite3.SQLITE_BUSY: phrase("Another program has locked Purser's database"),
+    sqlite3.SQLITE_CANTOPEN: phrase("Purser can't open its database, perhaps for lack of file handles"),
+    sqlite3.SQLITE_FULL: phrase("Purser's disk is full"),
+    sqlite3.SQLITE_IOERR: phrase("Purser can't use its disk, which may be full"),
 }
-_UNWRITABLE = _UNAVAILABLE | {sqlite3.SQLITE_READONLY: "Purser's database is read-only"}
+_UNWRITABLE = _UNAVAILABLE | {sqlite3.SQLITE_READONLY: phrase("Purser's database is read-only")}
 
 
 class SqliteStore:
@@ -241,7 +242,7 @@ def _run_in_savepoint(driver: sqlite3.Connection, connection: Connection, write:
 
 def _explained(error: BaseException | None) -> BaseException | None:
     reason = _UNWRITABLE.get(_code(error))
-    return StoreUnavailable(f"{reason}, so this was not stored.") if reason else error
+    return StoreUnavailable(phrase("{reason}, so this was not stored.", reason=reason)) if reason else error
 
 
 def _code(error: BaseException | None) -> int:

@@ -10,6 +10,7 @@ from engine.tracing.characters import hidden, simplified
 from engine.tracing.evidence import Evidence
 from engine.tracing.numbers import decimal_mark
 from engine.values import shortened
+from purser_common.language import joined, phrase
 
 PASSAGE_REACH = 150  # characters on each side of a match
 
@@ -20,6 +21,13 @@ _FOOTNOTE = re.compile(r"\[(?:\^\w{1,9}|(?<=[^\s=:]\[)[0-9]{1,3})\]")
 _LINE_NUMBER = re.compile(r"^(?:[0-9]+\t|[^\s:]{1,200}\.\w{1,5}:[0-9]+: )", re.MULTILINE)
 _NUMBERED = re.compile(r"([0-9]+)\t[^\n]*(?:\n([0-9]+)\t|\n?\Z)|[^\s:]{1,200}\.\w{1,5}:[0-9]+: ")
 _PLAIN_FILE = re.compile(r"[^:]+\.(?:txt|md|log|json|ya?ml|toml)", re.IGNORECASE)
+
+
+def _named(mark: re.Match[str]) -> str:
+    if mark[3]:
+        # Translators: of a spreadsheet. This and the like say where in a file a figure was found.
+        return phrase("sheet {name}", name=mark[4])
+    return phrase("page {number}", number=mark[2]) if mark[1] == "Page" else phrase("slide {number}", number=mark[2])
 
 
 class Document:
@@ -70,19 +78,19 @@ class Document:
         files = [mark[4] for mark in self._marks if mark[3] == "File" and mark.start() <= at]  # those in an archive
         parts += files[-1:]
         if (mark := self._mark_before(at)) and mark[3] != "File":
-            parts.append(f"{(mark[1] or mark[3]).lower()} {mark[2] or mark[4]}")
+            parts.append(_named(mark))
         if self.evidence.is_table:
             cells, column, heading = tables.cell_at(self.text, at, self.top(at))
             if not mark:
-                parts.append(f"row {self._line(at)}")
+                parts.append(phrase("row {number}", number=str(self._line(at))))
             elif label := next(
                 filter(None, cells), ""
             ):  # a sheet's text leaves out empty rows, so a count would mislead
-                parts.append(f"row “{shortened(label, 40)}”")
-            parts.append(f"column {shortened(heading, 40) or column + 1}")
+                parts.append(phrase("row “{label}”", label=shortened(label, 40)))
+            parts.append(phrase("column {heading}", heading=shortened(heading, 40) or str(column + 1)))
         elif not mark and _PLAIN_FILE.fullmatch(self.evidence.name):
-            parts.append(f"line {self._line(at)}")
-        return ", ".join(parts)
+            parts.append(phrase("line {number}", number=str(self._line(at))))
+        return joined(parts, ", ")
 
     def _line(self, at: int) -> int:
         return self.text.count("\n", 0, at) + 1

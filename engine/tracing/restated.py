@@ -18,6 +18,7 @@ from engine.tracing.figures import Figure
 from engine.tracing.literals import is_date
 from engine.tracing.numbers import last_place
 from engine.tracing.quotations import folded
+from purser_common.language import phrase
 
 INTRODUCTIONS = {"condition": "a condition of ", "constant": "a constant in ", "title": "the title of "}
 _REACH = 40  # characters on each side of a claim that show how it is meant
@@ -96,7 +97,13 @@ class Work:
 
 
 def _restated(role: str, evidence: Evidence, literal: str) -> Restated:
-    return Restated(role, INTRODUCTIONS[role] + evidence.name, literal)
+    places = {
+        # Translators: where a figure comes from. {call} is a query, a command or a file's name.
+        "condition": phrase("a condition of {call}", call=evidence.name),
+        "constant": phrase("a constant in {call}", call=evidence.name),
+        "title": phrase("the title of {call}", call=evidence.name),
+    }
+    return Restated(role, places[role], literal)
 
 
 def _limits(literal: str) -> Iterator[Decimal | Moment]:
@@ -137,7 +144,7 @@ def whole_shares(text: str, claims: Sequence[Claim]) -> dict[Claim, Restated]:
             if figure.values[0] != 100:
                 runs[key].append(claim)
             elif _make_a_whole(runs.pop(key, [])):
-                found[claim] = Restated("total", "the sum of the shares before it")
+                found[claim] = Restated("total", phrase("the sum of the shares before it"))
     return found
 
 

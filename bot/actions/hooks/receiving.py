@@ -5,10 +5,11 @@ import math
 from bot.actions.context import Context
 from bot.cards import hooks as cards
 from bot.errors import Conflict, Missing, NotNow, TooOften
-from bot.records import hooks, outbox
+from bot.records import chats, hooks, outbox
 from bot.records.hooks import Delivery
 from engine.services import DAY
 from engine.values import Refusal
+from purser_common.language import phrase
 
 MOST_WAITING = 5000  # deliveries of one hook
 MOST_WAITING_BYTES = 20 * 2**20  # one run takes them all, in one source
@@ -35,7 +36,8 @@ def receive(context: Context, name: str, delivery: Delivery) -> bool | Refusal:
     if refusal := _lack_of_room(context, name, delivery):
         # Neither GitHub nor Alertmanager repeats a request after a 429, so people have to hear of it.
         slot = cards.slot(name, f"{refusal.code}:{context.now // DAY}")
-        outbox.put_once(connection, chat, cards.turning_away(name, str(refusal)), slot)
+        with chats.speaking_in(connection, config, chat):
+            outbox.put_once(connection, chat, cards.turning_away(name, str(refusal)), slot)
         return refusal
     hooks.add(connection, name, delivery, context.now)
     return True
@@ -45,9 +47,16 @@ def _lack_of_room(context: Context, name: str, delivery: Delivery) -> Refusal | 
     most, minute_began = context.config.hooks[name].per_minute, context.now - 60
     count, first_at = hooks.arrivals_after(context.connection, name, minute_began)
     if count >= most:
-        return TooOften(f"The hook takes at most {most:,} deliveries a minute.", math.ceil(first_at - minute_began))
+        return TooOften(
+            phrase("The hook takes at most {limit} deliveries a minute.", limit=most),
+            math.ceil(first_at - minute_began),
+        )
     backlog = hooks.backlog(context.connection, name)
     if backlog.count >= MOST_WAITING or backlog.size + delivery.size > MOST_WAITING_BYTES:
-        room = f"{MOST_WAITING:,} deliveries or {MOST_WAITING_BYTES >> 20} MB"
-        return NotNow(f"No more than {room} can wait for the hook's next run.", code="hook_full")
+        text = phrase(
+            "No more than {count} deliveries or {size} MB can wait for the hook's next run.",
+            count=MOST_WAITING,
+            size=MOST_WAITING_BYTES >> 20,
+        )
+        return NotNow(text, code="hook_full")
     return None

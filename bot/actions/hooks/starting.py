@@ -12,7 +12,8 @@ from bot.actions.context import EngineContext
 from bot.actions.runs import start_with_card
 from bot.cards import hooks as cards
 from bot.config.hooks import HookSettings
-from bot.records import audit, hooks, outbox
+from bot.config.schema import Config
+from bot.records import audit, chats, hooks, outbox
 from bot.records.hooks import Hook, Waiting
 from engine import questions
 from engine.blueprints import library
@@ -78,7 +79,8 @@ def report_no_start(context: EngineContext, hook: Hook, why: str) -> None:
     """Tells the chat why no run can start, once a day for each reason."""
     why = context.mask(why)
     slot = cards.slot(hook.name, f"cannot:{id_for(why)}:{context.now // DAY}")
-    outbox.put_once(context.connection, hook.address, cards.cannot_start(hook.name, why), slot)
+    with chats.speaking_in(context.connection, context.config, hook.address):
+        outbox.put_once(context.connection, hook.address, cards.cannot_start(hook.name, why), slot)
 
 
 def is_unreported_wait(connection: Connection, hook: Hook, last: Run) -> bool:
@@ -87,8 +89,9 @@ def is_unreported_wait(connection: Connection, hook: Hook, last: Run) -> bool:
     return any(one.kind != "limit" for one in asked) and not outbox.in_slot(connection, _wait_slot(hook))
 
 
-def report_wait(connection: Connection, hook: Hook) -> None:
-    outbox.put_once(connection, hook.address, cards.held_up(hook.name, hook.last_run_id or ""), _wait_slot(hook))
+def report_wait(connection: Connection, config: Config, hook: Hook) -> None:
+    with chats.speaking_in(connection, config, hook.address):
+        outbox.put_once(connection, hook.address, cards.held_up(hook.name, hook.last_run_id or ""), _wait_slot(hook))
 
 
 def _wait_slot(hook: Hook) -> str:

@@ -1,6 +1,8 @@
 """Keeps the stored hooks in step with the config, and sees to the deliveries of a hook that has left it."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from bot.actions.context import Context
 from bot.cards import hooks as cards
@@ -21,10 +23,10 @@ def sync(context: Context) -> None:
     for hook in _changed(context, stored):
         hooks.save(connection, hook)
         if hook.removed_at and (count := hooks.backlog(connection, hook.name).count):
-            _tell(context, hook, cards.removed(hook.name, count, KEPT_SECONDS // 86_400))
+            _tell(context, hook, partial(cards.removed, hook.name, count, KEPT_SECONDS // 86_400))
     for hook in _expired(context, stored):
         if count := hooks.backlog(connection, hook.name).count:
-            _tell(context, hook, cards.discarded(hook.name, count))
+            _tell(context, hook, partial(cards.discarded, hook.name, count))
         hooks.discard(connection, hook.name)
 
 
@@ -57,6 +59,7 @@ def _expired(context: Context, stored: dict[str, Hook]) -> list[Hook]:
     ]
 
 
-def _tell(context: Context, hook: Hook, message: Outgoing) -> None:
+def _tell(context: Context, hook: Hook, word: Callable[[], Outgoing]) -> None:
     if hook.address.channel in context.config.channel_settings:
-        outbox.put(context.connection, hook.address, message)
+        with chats.speaking_in(context.connection, context.config, hook.address):
+            outbox.put(context.connection, hook.address, word())

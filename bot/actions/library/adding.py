@@ -19,6 +19,7 @@ from engine.library.shelves import Document
 from engine.requester import Requester
 from engine.services import Services
 from engine.values import Refusal, new_id
+from purser_common.language import phrase
 
 T = TypeVar("T")
 
@@ -134,7 +135,7 @@ async def _loaded(wanted: Iterable[Wanted]) -> AsyncIterator[tuple[list[Upload],
     for one in wanted:
         try:
             if one.name.casefold() in seen:
-                raise Refusal("Another one here has the same name, and would be lost. Rename one of them.")
+                raise Refusal(phrase("Another one here has the same name, and would be lost. Rename one of them."))
             seen.add(one.name.casefold())
             uploads.append(await one.load())
         except Refusal as refusal:

@@ -12,6 +12,7 @@ from engine.library.shelves import EVERYONE, Document, Shelf
 from engine.requester import Requester
 from engine.store.text import mended
 from engine.values import Refusal, nearest
+from purser_common.language import joined, phrase, plural_phrase
 
 NAMES_COMPARED = 2000  # for "Did you mean"
 
@@ -28,7 +29,9 @@ def listed(
 def get(context: Context, by: Requester, document_id: str) -> Document:
     document = shelves.get(context.connection, mended(document_id))
     if document is None or not owners.may_read(by, document.owner):
-        raise Missing("There is no such document. A newer version may have replaced it.", code="unknown_document")
+        raise Missing(
+            phrase("There is no such document. A newer version may have replaced it."), code="unknown_document"
+        )
     return document
 
 
@@ -44,7 +47,7 @@ def search(context: Context, by: Requester, owner: str, query: str) -> list[Hit]
     """Searches by words what the owner's agents search: their own library and everyone's. It costs nothing."""
     owners.require_reader(by, owner)
     if not 0 < len(query.strip()) <= LONGEST_QUERY:
-        raise Refusal(f"A query has 1 to {LONGEST_QUERY} characters.", code="invalid_query")
+        raise Refusal(phrase("A query has 1 to {limit} characters.", limit=LONGEST_QUERY), code="invalid_query")
     return searching.by_words(context.connection, [owner, EVERYONE], query)
 
 
@@ -62,10 +65,23 @@ def remove_named(context: Context, by: Requester, owner: str, given: str) -> Doc
     name = link_name(given) if "://" in given else document_name(given.strip("\"'`“” "))
     found = shelves.meant_by(context.connection, owner, name)
     if found[1:]:
-        text = f"{len(found)} documents have that name, such as {found[0].name} and {found[1].name}. Give it in full."
+        text = plural_phrase(
+            "{count} document has that name, such as {one} and {other}. Give it in full.",
+            "{count} documents have that name, such as {one} and {other}. Give it in full.",
+            len(found),
+            one=found[0].name,
+            other=found[1].name,
+        )
         raise Refusal(text, code="ambiguous_document")
     if not found:
         names = {one.key or "": one.name for one in shelves.listed(context.connection, owner, limit=NAMES_COMPARED)}
-        advice = f" Did you mean {names[close]}?" if (close := nearest(name, names)) else ""
-        raise Missing(f"This library has no document named {name}.{advice}", code="unknown_document")
+        advice = (
+            joined([" ", phrase("Did you mean {name}?", name=names[close])], "")
+            if (close := nearest(name, names))
+            else ""
+        )
+        raise Missing(
+            joined([phrase("This library has no document named {name}.", name=name), advice], ""),
+            code="unknown_document",
+        )
     return remove(context, by, found[0].id)

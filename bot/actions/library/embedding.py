@@ -21,6 +21,7 @@ from engine.services import Services
 from engine.store import jobs
 from engine.store.journal import Journal
 from engine.values import Refusal, new_id
+from purser_common.language import phrase
 
 PURPOSE = Purpose("library")
 
@@ -37,14 +38,20 @@ async def embed(services: Services, by: Requester, documents: Iterable[Document]
                 meter = meter or await _new_meter(services, by)
                 await _embed_batch(services, meter, model, document, first)
     except OutOfBudget as error:
-        why = f"The {name_of(error.reached.limit)} limit is reached: {no_room(error.reached)}."
+        why: str = phrase(
+            "The {limit} limit is reached: {no_room}.",
+            limit=name_of(error.reached.limit),
+            no_room=no_room(error.reached),
+        )
     except ModelError as error:
         why = str(error)
     except jobs.Fenced:
-        why = "The person who was paying has been erased."
+        why = phrase("The person who was paying has been erased.")
     else:
         return
-    raise Refusal(f"Not everything is embedded, so for now some of it is found only by its words. {why}")
+    raise Refusal(
+        phrase("Not everything is embedded, so for now some of it is found only by its words. {why}", why=why)
+    )
 
 
 async def embed_all(services: Services, by: Requester) -> int:

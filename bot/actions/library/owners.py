@@ -12,6 +12,7 @@ from engine.library import shelves
 from engine.library.shelves import EVERYONE, GROUP, Shelf
 from engine.requester import Requester
 from engine.values import NeedsAdmin, Refusal, did_you_mean
+from purser_common.language import phrase
 
 
 def readable(context: Context, by: Requester) -> list[Shelf]:
@@ -52,10 +53,10 @@ def may_change(by: Requester, owner: str) -> bool:
 
 def require_reader(by: Requester, owner: str) -> None:
     if not may_read(by, owner):
-        raise Missing("There is no such library.", code="unknown_library")
+        raise Missing(phrase("There is no such library."), code="unknown_library")
 
 
 def require_editor(by: Requester, owner: str) -> None:
     require_reader(by, owner)
     if not may_change(by, owner):
-        raise NeedsAdmin("Only an admin can change everyone's library.")
+        raise NeedsAdmin(phrase("Only an admin can change everyone's library."))

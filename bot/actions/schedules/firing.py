@@ -6,7 +6,7 @@ from bot.actions.schedules.watching import Look
 from bot.cards import reminders as reminder_cards
 from bot.cards import schedules as cards
 from bot.cards.text import moment
-from bot.records import outbox, people, schedule_caps, schedules, watched_pages
+from bot.records import chats, outbox, people, schedule_caps, schedules, watched_pages
 from bot.records.schedules import Schedule
 from bot.schedule_parser.timing import Once
 from engine.blueprints import library
@@ -17,6 +17,7 @@ from engine.run.lifecycle import Order
 from engine.run.listing import Run
 from engine.run.state import RunState
 from engine.values import Refusal, id_for, shortened
+from purser_common.language import phrase, plural_phrase
 
 PAUSE_AFTER_FAILURES = 3
 ONE_OFF_RETRY_SECONDS = 60
@@ -35,7 +36,8 @@ def fire(context: EngineContext, schedule_id: str, vouched_for: bool | None, loo
     """
     schedule = schedules.find(context.connection, schedule_id)
     if schedule and (schedule.state == "active" or schedule.asked_at):
-        _Firing(context, schedule, look if look and look.run_id == run_id_of(schedule) else None).run(vouched_for)
+        with chats.speaking_in(context.connection, context.config, schedule.address):
+            _Firing(context, schedule, look if look and look.run_id == run_id_of(schedule) else None).run(vouched_for)
 
 
 class _Firing:
@@ -52,13 +54,20 @@ class _Firing:
         role = people.role(connection, self._context.config, schedule.person, address.chat)
         blueprint = library.current(connection, schedule.blueprint_id)
         if role == "removed" or (role is None and vouched_for is False):
-            self._pause(f"{schedule.made_by.label}, who made it, is no longer allowed to use Purser.")
+            self._pause(phrase("{who}, who made it, is no longer allowed to use Purser.", who=schedule.made_by.label))
         elif blueprint.archived and schedule.kind != "reminder":
-            self._pause(f"Its blueprint, {blueprint.name}, is archived.")
+            self._pause(phrase("Its blueprint, {blueprint}, is archived.", blueprint=blueprint.name))
         elif self._last and schedule.failures >= PAUSE_AFTER_FAILURES and schedule.state == "active":
             ended = RunState.load(connection, self._last.id).end
             reason = shortened(ended.reason if ended else "", 400)
-            self._pause(f"{schedule.failures} runs in a row gave no answer. The last one: {reason}")
+            self._pause(
+                plural_phrase(
+                    "{count} run in a row gave no answer. The last one: {reason}",
+                    "{count} runs in a row gave no answer. The last one: {reason}",
+                    schedule.failures,
+                    reason=reason,
+                )
+            )
         elif schedule.is_due(self._now) and (role or vouched_for):
             self._take_slot(admin=role == "admin")
 
@@ -69,7 +78,7 @@ class _Firing:
 
     def _take_slot(self, *, admin: bool) -> None:
         if (channel := self._schedule.address.channel) not in self._context.channels:
-            self._pause(f"The config has no [{channel}] section any more.")
+            self._pause(phrase("The config has no [{channel}] section any more.", channel=channel))
         elif self._schedule.kind == "reminder":
             self._remind()
         elif self._look and not self._look.sources:
@@ -80,7 +89,7 @@ class _Firing:
             try:
                 run_id = self._start(admin=admin)
             except Refusal as refusal:  # a missing model or key would stop the next slot too
-                self._pause(f"Its run can't start: {refusal}")
+                self._pause(phrase("Its run can't start: {why}", why=refusal))
             else:
                 self._move_on(last_run_id=run_id, last_run_counted=False, link_problem="", run_limit=None)
 
@@ -123,7 +132,11 @@ class _Firing:
         if last and not last.ended_at:
             if last.state == "waiting":
                 self._tell_once(
-                    last.id, f"Its last run, `{last.id}`, waits for an answer. Slots are skipped until that has ended."
+                    last.id,
+                    phrase(
+                        "Its last run, `{run}`, waits for an answer. Slots are skipped until that has ended.",
+                        run=last.id,
+                    ),
                 )
             return True
         schedule = self._schedule
@@ -134,8 +147,14 @@ class _Firing:
             spent = cost_in_words(balance.settled, ledger.assumed_in(connection, [limit])[0])
             self._tell_once(
                 f"{limit.ends_at}:{balance.ceiling}",
-                f"It has spent {spent} of its monthly cap of {dollars(balance.ceiling)}, which"
-                f" leaves too little. It goes on after {moment(limit.ends_at, schedule.zone)}, or after `{command}`.",
+                phrase(
+                    "It has spent {spent} of its monthly cap of {ceiling}, which leaves too little. It goes on"
+                    " after {when}, or after `{command}`.",
+                    spent=spent,
+                    ceiling=dollars(balance.ceiling),
+                    when=moment(limit.ends_at, schedule.zone),
+                    command=command,
+                ),
             )
             return True
         most = services.settings.limits.max_runs_per_user
@@ -143,7 +162,10 @@ class _Firing:
             self._save(run_limit=most)
             self._tell_once(
                 f"{limit.ends_at}:runs",
-                f"Its owner is at the limit of {most} unfinished runs. It goes on when one of them has ended.",
+                phrase(
+                    "Its owner is at the limit of {limit} unfinished runs. It goes on when one of them has ended.",
+                    limit=most,
+                ),
             )
             return True
         return False

@@ -7,7 +7,7 @@ from bot.actions.schedules import time_zones
 from bot.actions.schedules.watching import Page
 from bot.cards import schedules as cards
 from bot.errors import Forbidden
-from bot.records import audit, outbox, people, schedule_caps, schedules, watched_pages
+from bot.records import audit, chats, outbox, people, schedule_caps, schedules, watched_pages
 from bot.records.schedules import Schedule
 from bot.schedule_parser import parse, zones
 from bot.schedule_parser.resolve import ParsedTiming
@@ -17,6 +17,7 @@ from engine.requester import Requester
 from engine.run.lifecycle import require_short
 from engine.schema.limit import Spender
 from engine.values import Refusal
+from purser_common.language import joined, phrase, plural_phrase
 
 MOST_FOR_ONE_PERSON = 20
 MOST_REMINDERS = 100
@@ -69,13 +70,19 @@ def propose(context: EngineContext, by: Requester, new: NewSchedule) -> None:
         objective = _about_page(link, objective)
     if not objective:
         raise Refusal(
-            "After the time, say what you want done, as in: every weekday at 9 sum up the news on batteries.",
+            phrase(
+                "After the time, say what you want done, as in: {example}.",
+                example="every weekday at 9 sum up the news on batteries",
+            ),
             code="no_objective",
         )
     require_short(services, objective)
     blueprint = library.usable(library.current(connection, new.blueprint_id))
     if link and not blueprint.blueprint.fetch_links:
-        raise Refusal(f"The blueprint {blueprint.name} fetches no links, so it can't watch a page.", code="no_links")
+        raise Refusal(
+            phrase("The blueprint {blueprint} fetches no links, so it can't watch a page.", blueprint=blueprint.name),
+            code="no_links",
+        )
     schedule = Schedule(
         id=new.id,
         kind="watch" if link else "run",
@@ -104,61 +111,74 @@ def propose(context: EngineContext, by: Requester, new: NewSchedule) -> None:
     limits = services.periods.limits_of(
         connection, Spender(by.person, place=by.place, blueprint=blueprint.name), new.parsed_at
     )
-    card = cards.proposal(schedule, blueprint, new.when.notes, limits, new.parsed_at)
+    with chats.speaking_in(connection, context.config, schedule.address):
+        card = cards.proposal(schedule, blueprint, new.when.notes, limits, new.parsed_at)
     outbox.put_once(connection, schedule.address, card, cards.proposal_slot(schedule.id))
 
 
 def save(context: EngineContext, by: Requester, schedule_id: str) -> Schedule:
     connection, now, proposal = context.connection, context.now, _undecided(context, by, schedule_id)
     if now - proposal.created_at > context.services.question_seconds:
-        raise Refusal("This has expired. Ask for it again.", code="expired")
+        raise Refusal(phrase("This has expired. Ask for it again."), code="expired")
     if proposal.replaces:
         saved = schedules.get(connection, proposal.replaces).changed(objective=proposal.objective)
         schedules.mark_deleted(connection, proposal)
         audit.record(connection, by, "changed a schedule", saved.id, "another objective")
     else:
         if (next_at := next(proposal.slots(now), None)) is None:
-            raise Refusal("That time has passed. Ask again with a new one.", code="expired")
+            raise Refusal(phrase("That time has passed. Ask again with a new one."), code="expired")
         require_room(context, proposal)
         library.usable(library.current(connection, proposal.blueprint_id))
         saved = proposal.changed(state="active", next_at=next_at)
         audit.record(connection, by, "saved a schedule", saved.id)
-    outbox.revise(connection, cards.proposal_slot(proposal.id), cards.saved(saved, now))
+    with chats.speaking_in(connection, context.config, proposal.address):
+        outbox.revise(connection, cards.proposal_slot(proposal.id), cards.saved(saved, now))
     return schedules.save(connection, saved)
 
 
 def discard(context: Context, by: Requester, schedule_id: str) -> Schedule:
     discarded = schedules.mark_deleted(context.connection, _undecided(context, by, schedule_id))
-    outbox.revise(context.connection, cards.proposal_slot(discarded.id), cards.discarded(discarded))
+    with chats.speaking_in(context.connection, context.config, discarded.address):
+        outbox.revise(context.connection, cards.proposal_slot(discarded.id), cards.discarded(discarded))
     return discarded
 
 
 def _undecided(context: Context, by: Requester, schedule_id: str) -> Schedule:
     if (proposal := schedules.find(context.connection, schedule_id)) is None:
-        raise Refusal("This has expired.", code="expired")
+        raise Refusal(phrase("This has expired."), code="expired")
     if not by.admin and by.person != proposal.person:
-        raise Forbidden("Only the person who asked for this schedule, or an admin, can decide.")
+        raise Forbidden(phrase("Only the person who asked for this schedule, or an admin, can decide."))
     if proposal.state != "proposed":
-        raise Refusal("This has already been settled.", code="already_decided")
+        raise Refusal(phrase("This has already been settled."), code="already_decided")
     return proposal
 
 
 def _about_page(link: str, objective: str) -> str:
     """A watch's objective names its page, and says what to look for."""
     if (named := links(objective)) and link not in named:
-        raise Refusal("A watch keeps its page. For another page, make a new watch.", code="other_page")
+        raise Refusal(phrase("A watch keeps its page. For another page, make a new watch."), code="other_page")
     objective = objective if named else f"{link} {objective}".strip()
     return f"{link} tell me what has changed" if objective == link else objective
 
 
 def require_chat(by: Requester) -> None:
     if people.private_chat(by.person).channel == "terminal" or not by.reply_to:
-        raise Refusal("A schedule reports to the chat where it was made, so make it in a chat.", code="needs_chat")
+        raise Refusal(
+            phrase("A schedule reports to the chat where it was made, so make it in a chat."), code="needs_chat"
+        )
 
 
 def require_room(context: Context, new: Schedule) -> None:
     is_reminder = new.kind == "reminder"
-    most, what = (MOST_REMINDERS, "reminders") if is_reminder else (MOST_FOR_ONE_PERSON, "schedules")
+    most = MOST_REMINDERS if is_reminder else MOST_FOR_ONE_PERSON
     theirs = schedules.search(context.connection, person=new.person)
     if sum((one.kind == "reminder") == is_reminder for one in theirs) >= most:
-        raise Refusal(f"One person can have {most} {what}. Delete one first.", code="too_many_schedules", limit=most)
+        if is_reminder:
+            problem = plural_phrase(
+                "One person can have {count} reminder.", "One person can have {count} reminders.", most
+            )
+        else:
+            problem = plural_phrase(
+                "One person can have {count} schedule.", "One person can have {count} schedules.", most
+            )
+        raise Refusal(joined([problem, phrase("Delete one first.")]), code="too_many_schedules", limit=most)

@@ -6,13 +6,14 @@ from bot.actions.context import Context, EngineContext
 from bot.actions.schedules import changes, proposals, time_zones, views
 from bot.cards import reminders as cards
 from bot.errors import Conflict, Forbidden
-from bot.records import audit, outbox, schedules
+from bot.records import audit, chats, outbox, schedules
 from bot.records.schedules import Schedule
 from bot.schedule_parser import parse, zones
 from bot.schedule_parser import reminders as wording
 from bot.schedule_parser.timing import Once, instant
 from engine.requester import Requester
 from engine.values import Refusal, id_for
+from purser_common.language import phrase
 
 LONGEST = 1000  # characters; it has to be one message, which Snooze can edit
 
@@ -40,20 +41,22 @@ def set_from_text(context: EngineContext, by: Requester, reminder_id: str, text:
         made_by=by,
     )
     reminder = _activate(context, by, reminder)
-    confirmation = cards.confirmed(reminder, timing.notes)
+    with chats.speaking_in(context.connection, context.config, reminder.address):
+        confirmation = cards.confirmed(reminder, timing.notes)
     outbox.put_once(context.connection, reminder.address, confirmation, cards.confirmation_slot(reminder.id))
 
 
 def reword(context: Context, by: Requester, reminder_id: str, text: str) -> Schedule:
     reminder = changes.changeable(context, by, reminder_id).changed(objective=_checked(context.mask(text)))
-    return changes.recorded(context, by, schedules.save(context.connection, reminder), "changed", "other words")
+    return changes.recorded(context, by, schedules.save(context.connection, reminder), "changed", phrase("other words"))
 
 
 def undo(context: Context, by: Requester, reminder_id: str) -> None:
     if views.find(context, by, reminder_id).state == "done":
-        raise Conflict("That reminder has already gone off.", code="wrong_schedule_state")
+        raise Conflict(phrase("That reminder has already gone off."), code="wrong_schedule_state")
     removed = changes.delete(context, by, reminder_id)
-    outbox.revise(context.connection, cards.confirmation_slot(removed.id), cards.undone(removed))
+    with chats.speaking_in(context.connection, context.config, removed.address):
+        outbox.revise(context.connection, cards.confirmation_slot(removed.id), cards.undone(removed))
 
 
 def snooze(context: Context, by: Requester, reminder_id: str, occasion: str, length: str) -> None:
@@ -61,15 +64,16 @@ def snooze(context: Context, by: Requester, reminder_id: str, occasion: str, len
     connection, original = context.connection, schedules.find(context.connection, reminder_id)
     slot = cards.occasion_slot(reminder_id, occasion)
     if not (original and length in cards.SNOOZES and outbox.in_slot(connection, slot)):
-        raise Refusal("This has expired. Set a new reminder.", code="expired")
+        raise Refusal(phrase("This has expired. Set a new reminder."), code="expired")
     if by.person != original.person:
-        raise Forbidden("Only the person who set this reminder can snooze it.")
+        raise Forbidden(phrase("Only the person who set this reminder can snooze it."))
     if schedules.find(connection, copy_id := id_for(f"snooze {slot}")):
-        raise Conflict("This has already been snoozed.", code="already_decided")
+        raise Conflict(phrase("This has already been snoozed."), code="already_decided")
     at = context.now + int(length) * 60 if length.isdecimal() else _tomorrow(original, context.now)
     fresh = {"id": copy_id, "created_at": context.now, "ends_at": None, "asked_at": None, "fired_at": None}
     copy = _activate(context, by, original.changed(timing=Once(at=at), **fresh))
-    outbox.revise(connection, slot, cards.snoozed(copy))
+    with chats.speaking_in(connection, context.config, copy.address):
+        outbox.revise(connection, slot, cards.snoozed(copy))
 
 
 def _tomorrow(reminder: Schedule, now: float) -> float:
@@ -80,9 +84,14 @@ def _tomorrow(reminder: Schedule, now: float) -> float:
 
 def _checked(text: str) -> str:
     if not (text := text.strip()):
-        raise Refusal("Say what to remind you of, as in: in 20 minutes take the bread out.", code="no_objective")
+        raise Refusal(
+            phrase("Say what to remind you of, as in: {example}.", example="in 20 minutes take the bread out"),
+            code="no_objective",
+        )
     if len(text) > LONGEST:
-        problem = f"That is {len(text):,} characters, and a reminder takes at most {LONGEST:,}."
+        problem = phrase(
+            "That is {count} characters, and a reminder takes at most {limit}.", count=len(text), limit=LONGEST
+        )
         raise Refusal(problem, code="text_too_long", length=len(text), limit=LONGEST)
     return text
 

@@ -19,6 +19,7 @@ from engine.services import Services
 from engine.store.text import mended
 from engine.tools.web.fetch import comparable_text
 from engine.values import Refusal
+from purser_common.language import phrase
 
 LONGEST_PAGE = 500_000  # characters
 LONGEST_SHOWN = 8000  # of each text in a prompt; the whole is in a file
@@ -45,7 +46,13 @@ async def read(services: Services, person: str, link: str) -> Page:
     share = services.toolbox.capacity.share(person)
     text = await patiently(partial(comparable_text, link, services.settings.internet, share))
     if len(text) > LONGEST_PAGE:
-        raise Refusal(f"It has {len(text):,} characters of text, and a watch takes at most {LONGEST_PAGE:,}.")
+        raise Refusal(
+            phrase(
+                "It has {count} characters of text, and a watch takes at most {limit}.",
+                count=len(text),
+                limit=LONGEST_PAGE,
+            )
+        )
     return Page(link, services.mask(mended(text)))
 
 
@@ -53,7 +60,9 @@ async def first_look(services: Services, person: str, link: str) -> Page:
     try:
         return await read(services, person, link)
     except Refusal as refusal:
-        raise Refusal(services.mask(f"That page can't be watched. {refusal}"), code="link_unreadable") from None
+        raise Refusal(
+            services.mask(phrase("That page can't be watched. {why}", why=refusal)), code="link_unreadable"
+        ) from None
 
 
 async def look(services: Services, watch: Schedule, run_id: str) -> Look | None:

@@ -16,6 +16,7 @@ from engine.files.sources.extracted import Tally
 from engine.files.sources.formats import MAX_UNPACKED_BYTES, Format, decode
 from engine.files.sources.markup import html_text
 from engine.values import Refusal
+from purser_common.language import phrase
 
 MOST_MEMBERS = 200
 DEEPEST = 3  # such as a ZIP in a mail in a ZIP
@@ -52,9 +53,9 @@ def _count(tally: Tally, sizes: list[int]) -> None:
     tally.files += len(sizes)
     tally.unpacked_bytes += sum(sizes)
     if tally.files > MOST_MEMBERS:
-        raise TooMuch(f"It holds more than the limit of {MOST_MEMBERS} files.")
+        raise TooMuch(phrase("It holds more than the limit of {limit} files.", limit=MOST_MEMBERS))
     if tally.unpacked_bytes > MAX_UNPACKED_BYTES:
-        raise TooMuch(f"It unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MB.")
+        raise TooMuch(phrase("It unpacks to more than the limit of {limit} MB.", limit=MAX_UNPACKED_BYTES >> 20))
 
 
 def _archive(data: bytes, tally: Tally) -> Opened:
@@ -77,9 +78,9 @@ def _unpacked(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes | Refus
         with archive.open(entry) as file:
             return file.read(entry.file_size)
     except NotImplementedError:
-        return Refusal("It is compressed in a way that isn't supported.")
+        return Refusal(phrase("It is compressed in a way that isn't supported."))
     except (zipfile.BadZipFile, zlib.error, EOFError):
-        return Refusal("It is damaged or cut short.")
+        return Refusal(phrase("It is damaged or cut short."))
 
 
 def _mail(data: bytes) -> Opened:
@@ -120,7 +121,7 @@ def _outlook_mail(data: bytes) -> Opened:
     sender = str(make_header(decode_header(message.sender or "")))
     headers = (("From", sender), ("To", recipients), ("Date", message.sent_date), ("Subject", message.subject))
     body = html_text(message.html_body or "") or (message.body or "").replace("\r\n", "\n")
-    inner = Refusal("It is an Outlook item inside another. Save it as a file of its own.")
+    inner = Refusal(phrase("It is an Outlook item inside another. Save it as a file of its own."))
     members: list[tuple[str, bytes | Refusal]] = [
         (one.file_name or "attachment", one.file_bytes or b"" if one.attached_by_value else inner)
         for one in message.attachments

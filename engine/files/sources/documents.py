@@ -11,6 +11,7 @@ from engine.files.sources.marks import Look, marked, spelled_out
 from engine.files.sources.numbering import Numbering, W, setting
 from engine.files.sources.pdfs import read_pdf
 from engine.values import Refusal
+from purser_common.language import phrase
 
 _MATH = "{http://schemas.openxmlformats.org/officeDocument/2006/math}"
 _MATH_TEXT = f"{_MATH}t"
@@ -32,7 +33,7 @@ def docx_text(data: bytes) -> str:
 
 def _required(text: str) -> str:
     if not text:
-        raise Refusal("It has no text, so it is probably scanned.")
+        raise Refusal(phrase("It has no text, so it is probably scanned."))
     return text
 
 

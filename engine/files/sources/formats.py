@@ -9,6 +9,7 @@ from typing import Literal
 
 from engine.files.encodings import encoding_of
 from engine.values import Refusal
+from purser_common.language import phrase
 
 Format = Literal[
     "text", "csv", "pdf", "image", "docx", "xlsx", "xls", "xlsb", "ods",
@@ -18,11 +19,11 @@ Format = Literal[
 MAX_UNPACKED_BYTES = 200 * 2**20
 WORKBOOKS = ("xlsx", "xls", "xlsb", "ods")
 CONTAINERS = ("zip", "eml", "msg")
-LOCKED = "It is protected by a password. Save a copy without one."
+LOCKED = phrase("It is protected by a password. Save a copy without one.")
 HEIC = re.compile(rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)", re.DOTALL)
-_UNSUPPORTED = (
-    "It is a kind of file that isn't supported. "
-    "Text, tables, PDF, Office and OpenDocument files, EPUB, mail, images and ZIP archives can be read."
+_UNSUPPORTED = phrase(
+    "It is a kind of file that isn't supported. Text, tables, PDF, Office and OpenDocument files,"
+    " EPUB, mail, images and ZIP archives can be read."
 )
 _ZIP, _OLE, _RTF = (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0", b"{\\rtf"
 _IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0", re.DOTALL)
@@ -50,7 +51,7 @@ _MAIN_STREAMS: dict[str, Format] = {
 def identify(name: str, data: bytes) -> Format:
     suffix = PurePosixPath(name).suffix.lower()
     if not data:
-        raise Refusal("It is empty.")
+        raise Refusal(phrase("It is empty."))
     if _is_pdf(name, data):
         return "pdf"
     if _IMAGE.match(data) or HEIC.match(data):
@@ -62,9 +63,9 @@ def identify(name: str, data: bytes) -> Format:
     if data.startswith(_RTF):
         return "rtf"
     if _OTHER_ARCHIVE.match(data):
-        raise Refusal("It is an archive, and only ZIP archives can be read. Send it as one, or send its files.")
+        raise Refusal(phrase("It is an archive, and only ZIP archives can be read. Send it as one, or send its files."))
     if suffix in _BINARY_SUFFIXES:
-        raise Refusal(f"It is damaged, or is not really a {suffix[1:].upper()} file.")
+        raise Refusal(phrase("It is damaged, or is not really a {kind} file.", kind=suffix[1:].upper()))
     if _is_mail(name, data):
         return "eml"
     return "csv" if suffix in _TABLE_SUFFIXES else "text"
@@ -88,19 +89,19 @@ def _zipped_format(data: bytes) -> Format:
     try:
         archive = zipfile.ZipFile(io.BytesIO(data))
     except zipfile.BadZipFile:
-        raise Refusal("It is damaged or cut short.") from None
+        raise Refusal(phrase("It is damaged or cut short.")) from None
     members, names = archive.infolist(), set(archive.namelist())
     # The stated sizes can be trusted, because zipfile reads no further than them.
     if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
-        raise Refusal(f"It unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MB.")
+        raise Refusal(phrase("It unpacks to more than the limit of {limit} MB.", limit=MAX_UNPACKED_BYTES >> 20))
     if any(member.flag_bits & 1 for member in members):
         raise Refusal(LOCKED)
     if "_rels/.rels" in names and b"//purl.oclc.org/ooxml/" in archive.read("_rels/.rels"):
-        raise Refusal("It is in the Strict Open XML format. Save it as an ordinary XLSX, DOCX or PPTX file.")
+        raise Refusal(phrase("It is in the Strict Open XML format. Save it as an ordinary XLSX, DOCX or PPTX file."))
     if "META-INF/manifest.xml" in names and b"encryption-data" in archive.read("META-INF/manifest.xml"):
         raise Refusal(LOCKED)
     if any(name.endswith(".iwa") for name in names):
-        raise Refusal("It is a Pages, Numbers or Keynote file. Export it as DOCX, XLSX or PDF.")
+        raise Refusal(phrase("It is a Pages, Numbers or Keynote file. Export it as DOCX, XLSX or PDF."))
     media_type = archive.read("mimetype") if "mimetype" in names else b""
     found = [kind for part, kind in _MAIN_PARTS.items() if part in names]
     found += [kind for sign, kind in _MEDIA_TYPES.items() if sign in media_type]
@@ -114,7 +115,7 @@ def _compound_format(data: bytes) -> Format:
     try:
         container = olefile.OleFileIO(io.BytesIO(data))
     except (OSError, ValueError):
-        raise Refusal("It is damaged or cut short.") from None
+        raise Refusal(phrase("It is damaged or cut short.")) from None
     if container.exists("EncryptedPackage"):
         raise Refusal(LOCKED)
     if found := next((kind for stream, kind in _MAIN_STREAMS.items() if container.exists(stream)), None):

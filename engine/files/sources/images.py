@@ -12,6 +12,7 @@ from engine.errors import ToolError
 from engine.files.paths import read_bytes
 from engine.files.sources.formats import HEIC
 from engine.values import Refusal
+from purser_common.language import phrase
 
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture
@@ -21,7 +22,7 @@ MAX_PIXELS = 1_150_000
 _MAX_DECODED_PIXELS = 40_000_000
 _MAX_FILE_BYTES = 50 * 2**20
 _MAX_PNG_BYTES = 1_000_000
-_TOO_LARGE = f"It is larger than the limit of {_MAX_DECODED_PIXELS // 10**6} megapixels."
+_TOO_LARGE = phrase("It is larger than the limit of {limit} megapixels.", limit=_MAX_DECODED_PIXELS // 10**6)
 _FORMATS: tuple[str, ...] = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 
 
@@ -81,7 +82,7 @@ def _load_heic_decoder() -> None:
         from pi_heif import register_heif_opener
     except ImportError:
         raise Refusal(
-            "It is a HEIC photo. Save it as JPEG or PNG, or have an admin install Purser's heic extra."
+            phrase("It is a HEIC photo. Save it as JPEG or PNG, or have an admin install Purser's heic extra.")
         ) from None
     register_heif_opener()
 
@@ -96,7 +97,7 @@ def _opened(data: bytes, formats: tuple[str, ...]) -> Iterator["Picture"]:
     except Image.DecompressionBombError:
         raise Refusal(_TOO_LARGE) from None
     except (OSError, ValueError, SyntaxError):
-        raise Refusal("It is damaged, or is not a PNG, JPEG, GIF, WebP, BMP or TIFF image.") from None
+        raise Refusal(phrase("It is damaged, or is not a PNG, JPEG, GIF, WebP, BMP or TIFF image.")) from None
 
 
 def _flattened(original: "Picture") -> "Picture":

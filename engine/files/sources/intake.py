@@ -17,6 +17,7 @@ from engine.files.sources.formats import is_document
 from engine.files.sources.isolation import run_isolated
 from engine.schema.source import Source
 from engine.values import Refusal, new_id
+from purser_common.language import phrase
 
 if TYPE_CHECKING:
     from engine.files.sources.reading import SourceContent
@@ -65,12 +66,14 @@ def document_in(workspace: Path, name: str) -> bytes | None:
 async def _read(function: str, name: str, data: bytes, share: Share, *arguments: object) -> Any:
     try:
         if len(data) > MAX_SOURCE_BYTES:
-            raise Refusal(f"It is larger than the limit of {MAX_SOURCE_BYTES >> 20} MB.")
+            raise Refusal(phrase("It is larger than the limit of {limit} MB.", limit=MAX_SOURCE_BYTES >> 20))
         async with share.turn("readers"):
             reader = f"engine.files.sources.reading:{function}"
             return await run_isolated(reader, name, data, *arguments, seconds=READ_SECONDS)
     except Refusal as refusal:
-        raise Refusal(f"Can't read {name}. {refusal}", code="unreadable_file", name=name) from None
+        raise Refusal(
+            phrase("Can't read {name}. {why}", name=name, why=refusal), code="unreadable_file", name=name
+        ) from None
 
 
 async def _take_in(workspace: Path, name: str, data: bytes, share: Share) -> Source:
@@ -80,7 +83,7 @@ async def _take_in(workspace: Path, name: str, data: bytes, share: Share) -> Sou
     except OSError as error:
         if worth_waiting(error):
             raise
-        raise Refusal(f"Can't store {name}: {error.strerror}.") from None
+        raise Refusal(phrase("Can't store {name}: {why}.", name=name, why=error.strerror)) from None
 
 
 def safe_name(name: str) -> str:
@@ -100,7 +103,13 @@ def _split(name: str) -> tuple[str, str]:
 def _store(folder: Path, name: str, data: bytes, content: "SourceContent") -> Source:
     folder.mkdir(parents=True, exist_ok=True)
     if folder.is_symlink():
-        raise Refusal(f"Can't store {name}: the workspace's {SOURCES} folder was replaced by a link.")
+        raise Refusal(
+            phrase(
+                "Can't store {name}: the workspace's {sources} folder was replaced by a link.",
+                name=name,
+                sources=SOURCES,
+            )
+        )
     if content["format"] not in ("text", "csv", "image") and not name.lower().endswith(content["format"]):
         name += f".{content['format']}"
     text, is_original = content["text"], content["is_original"]

@@ -14,6 +14,8 @@ from engine.files import folders
 from engine.files.disk import worth_waiting
 from engine.files.processes import running
 from engine.values import Refusal
+from purser_common.language import phrase
+from purser_common.language.packing import unpacked
 
 MEMORY_BYTES = 1536 * 2**20
 _PIECE_BYTES = 2**18
@@ -33,15 +35,20 @@ async def run_isolated(function: str, *arguments: object, seconds: float, memory
             async with asyncio.timeout(seconds):
                 output = await _ask_worker(request, str(scratch))
     except TimeoutError:
-        raise Refusal(f"It takes more than the limit of {seconds:g} seconds.") from None
+        raise Refusal(phrase("It takes more than the limit of {seconds} seconds.", seconds=seconds)) from None
     except OSError as error:
         if worth_waiting(error):
             raise
-        raise Refusal(f"The reader could not be started: {error.strerror}.") from None
+        raise Refusal(phrase("The reader could not be started: {why}.", why=error.strerror)) from None
     try:
-        answer = json.loads(output)
+        answer = json.loads(output, object_hook=unpacked)
     except ValueError:
-        raise Refusal(f"It crashed the reader, or needs more than the limit of {memory >> 20} MB of memory.") from None
+        raise Refusal(
+            phrase(
+                "It crashed the reader, or needs more than the limit of {memory} MB of memory.",
+                memory=str(memory >> 20),
+            )
+        ) from None
     if "refusal" in answer:
         raise Refusal(answer["refusal"])
     return answer["result"]

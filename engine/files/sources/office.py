@@ -17,15 +17,16 @@ from engine.files.sources.formats import LOCKED
 from engine.files.sources.marks import Look, marked, spelled_out
 from engine.files.sources.markup import look_of, wrap
 from engine.values import Refusal
+from purser_common.language import joined, phrase
 
 Kind = Literal["doc", "odt", "rtf", "epub", "pptx", "ppt", "odp"]
 Parts = dict[str, bytes]
 
-_JOINED = "Raised text, such as a footnote's number or a power, runs into its neighbours"
+_JOINED = phrase("Raised text, such as a footnote's number or a power, runs into its neighbours.")
 _NOTES = {
-    "doc": f"Comments, headers, footers and pictures are left out. {_JOINED}.",
-    "ppt": f"Comments, charts and pictures are left out, and struck text isn't marked. {_JOINED}.",
-    "rtf": "Any headers, footers and pictures are left out.",
+    "doc": joined([phrase("Comments, headers, footers and pictures are left out."), _JOINED]),
+    "ppt": joined([phrase("Comments, charts and pictures are left out, and struck text isn't marked."), _JOINED]),
+    "rtf": phrase("Any headers, footers and pictures are left out."),
 }
 _DRAWING = "http://schemas.openxmlformats.org/drawingml/2006/main"
 _SLIDES = "http://schemas.openxmlformats.org/presentationml/2006/main"
@@ -55,9 +56,11 @@ def read_office(kind: Kind, data: bytes) -> Extracted:
     except anydoc.EncryptedError:
         raise Refusal(LOCKED) from None
     except anydoc.ResourceLimitError:
-        raise Refusal("It is too large or too deeply nested to read.") from None
+        raise Refusal(phrase("It is too large or too deeply nested to read.")) from None
     except anydoc.ConvertError:
-        raise Refusal("It is damaged, has no text, or is in a version of its format that isn't supported.") from None
+        raise Refusal(
+            phrase("It is damaged, has no text, or is in a version of its format that isn't supported.")
+        ) from None
     text = _SLIDE_MARK.sub(r"[\1]", spelled_out(text)).replace("\\[Comment", "[Comment").strip()
     if not re.sub(r"\[Slide .*\]", "", text).strip():
         text = ""

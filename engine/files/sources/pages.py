@@ -7,9 +7,10 @@ from engine.files.sources.formats import decode
 from engine.files.sources.marks import marked, spelled_out
 from engine.files.sources.markup import look_of
 from engine.values import Refusal
+from purser_common.language import phrase
 
 HTML_START = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", re.IGNORECASE)
-_EMPTY = "The page has no readable text. It may need a browser that runs JavaScript."
+_EMPTY = phrase("The page has no readable text. It may need a browser that runs JavaScript.")
 _NOT_CONTENT = "//head|//script|//style|//noscript|//template|//svg|//iframe|//nav|//*[@hidden]|//*[@role='navigation']"
 _MARGINS = (
     "//*[self::header or self::footer or self::aside][not(ancestor::main or ancestor::article or ancestor::section)]"
@@ -83,5 +84,5 @@ def _parsed(data: bytes, charset: str | None) -> Any:
     # trafilatura turns down a fragment, and pages may leave these tags out.
     tree = trafilatura.load_html(html if "<html" in html[:10_000].lower() else f"<html><body>{html}</body></html>")
     if tree is None:
-        raise Refusal("The page has no readable text.")
+        raise Refusal(phrase("The page has no readable text."))
     return tree

@@ -14,6 +14,7 @@ from engine.files.sources.marks import spelled_out
 from engine.files.sources.pdf_layout import page_text
 from engine.files.sources.pdf_lines import Stroke, pieces_of
 from engine.values import Refusal
+from purser_common.language import joined, phrase
 
 _STAMP_CHARS = 100  # a scanner's stamp or a page number doesn't make a scan a page of text
 _MOST_OBJECTS = 20_000  # a map or a plot can have millions
@@ -28,7 +29,7 @@ def read_pdf(data: bytes, tally: Tally) -> Extracted:
     from pypdf.errors import LimitReachedError, PyPdfError
     from pypdfium2 import PdfDocument, PdfiumError
 
-    damaged = Refusal("It is damaged or cut short.")
+    damaged = Refusal(phrase("It is damaged or cut short."))
     if b"startxref" not in data:  # pypdf would refuse this too, but only after seconds on a large file
         raise damaged
     try:
@@ -43,7 +44,7 @@ def read_pdf(data: bytes, tally: Tally) -> Extracted:
             document.init_forms()
             return _read_pages(document, annotations, filled, tally)
     except LimitReachedError:
-        raise Refusal("It unpacks to more than the limit for a PDF.") from None
+        raise Refusal(phrase("It unpacks to more than the limit for a PDF.")) from None
     except (PyPdfError, PdfiumError):
         raise damaged from None
 
@@ -78,16 +79,18 @@ def _read_pages(document: Any, annotations: dict[int, list[Any]], filled: list[s
         parts.append("\n".join(["[Form fields]", *filled]))
     found.text = "\n\n".join(parts) if has_text else ""
     remarks = (
-        (shown, "These pages are scans or pictures, and are given as images"),
-        (unshown, "These pages are scans or pictures, and are NOT read"),
-        (recognised, "The text of these pages was recognised from a scan, and may have mistakes"),
-        (illustrated, "Pictures are left out on these pages"),
+        (shown, phrase("These pages are scans or pictures, and are given as images")),
+        (unshown, phrase("These pages are scans or pictures, and are NOT read")),
+        (recognised, phrase("The text of these pages was recognised from a scan, and may have mistakes")),
+        (illustrated, phrase("Pictures are left out on these pages")),
     )
-    found.notes = [f"{words}: {_ranges(numbers)}." for numbers, words in remarks if numbers]
+    found.notes = [joined([words, ": ", _ranges(numbers), "."], "") for numbers, words in remarks if numbers]
     if document.count_attachments():
-        found.notes.append("The files that are attached to it are left out.")
+        found.notes.append(phrase("The files that are attached to it are left out."))
     if document.get_formtype() == 2:
-        found.notes.append("It is an XFA form, whose content only Adobe Reader shows. Print it to a new PDF there.")
+        found.notes.append(
+            phrase("It is an XFA form, whose content only Adobe Reader shows. Print it to a new PDF there.")
+        )
     return found
 
 
@@ -151,4 +154,4 @@ def _field_value(field: Any) -> str:
 def _ranges(numbers: list[int]) -> str:
     runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
     listed = ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs[:30])
-    return f"{listed} and more" if runs[30:] else listed
+    return phrase("{listed} and more", listed=listed) if runs[30:] else listed

@@ -20,6 +20,7 @@ from engine.files.sources.sheets import Sheet, as_csv
 from engine.files.sources.tables import find_table
 from engine.files.sources.workbooks import text_sheets, workbook_sheets
 from engine.values import Refusal
+from purser_common.language import joined, phrase
 
 MAX_TEXT_CHARS = 50_000_000
 MAIN_TEXT = "[The main text of the page. The original file has the rest, and the markup.]"
@@ -53,9 +54,9 @@ def read_text(name: str, data: bytes) -> tuple[str, list[str]]:
     """The whole text and the notes on it, for a caller that takes no pictures."""
     content = read(name, data, pictures=0)
     if content["kind"] == "image":
-        raise Refusal("It is an image, which has no text to read.")
+        raise Refusal(phrase("It is an image, which has no text to read."))
     if not content["text"]:
-        raise Refusal("It has no text, so it is probably scanned.")
+        raise Refusal(phrase("It has no text, so it is probably scanned."))
     return content["text"], content["notes"]
 
 
@@ -63,11 +64,13 @@ def read(name: str, data: bytes, small: int = MAX_TEXT_CHARS, pictures: int = MO
     found, tally = identify(name, data), Tally(pictures_left=pictures)
     got = _extract(found, data, small, tally, depth=1)
     if len(got.text) > MAX_TEXT_CHARS:
-        raise Refusal(f"It holds more than the limit of {MAX_TEXT_CHARS:,} characters.")
+        raise Refusal(phrase("It holds more than the limit of {limit} characters.", limit=MAX_TEXT_CHARS))
     if pictures and not (got.text or got.pictures or found == "image"):
-        raise Refusal("It has no text, and no picture that can be shown.")
+        raise Refusal(phrase("It has no text, and no picture that can be shown."))
     if pictures and not tally.pictures_left:
-        got.notes.append(f"At most {pictures} pages or pictures of one file are given as images.")
+        got.notes.append(
+            phrase("At most {pictures} pages or pictures of one file are given as images.", pictures=pictures)
+        )
     return Content(
         format=found,
         kind="image" if found == "image" else "table" if found in ("csv", *WORKBOOKS) else "text",
@@ -106,7 +109,11 @@ def _image(data: bytes, tally: Tally, *, is_inside: bool) -> Extracted:
     pages, count = frames(data, tally.pictures_left)  # a bad one is refused now, and not in the middle of a run
     if count == 1 and not is_inside and not HEIC.match(data):
         return Extracted()  # a model can be shown the original
-    notes = [f"Of its {count} page(s), {len(pages)} are given as images."] if len(pages) < count else []
+    notes: list[str] = (
+        [phrase("Of its {count} page(s), {shown} are given as images.", count=count, shown=len(pages))]
+        if len(pages) < count
+        else []
+    )
     tally.take_pictures(len(pages))
     return Extracted("", notes, [(f"page-{number}.jpg", page) for number, page in enumerate(pages, 1)])
 
@@ -114,7 +121,7 @@ def _image(data: bytes, tally: Tally, *, is_inside: bool) -> Extracted:
 def _plain(found: Format, data: bytes, small: int) -> Extracted:
     text, encoding = decoded(data)
     if not text.strip():
-        raise Refusal("It is empty.")
+        raise Refusal(phrase("It is empty."))
     got = Extracted(text, encoding_notes(encoding))
     if found == "csv" and text.lstrip().startswith("<") and (sheets := text_sheets(text))[0].name:
         got = _workbook(sheets, small)
@@ -152,17 +159,17 @@ def _with_pictures(got: Extracted, data: bytes, tally: Tally) -> Extracted:
                     tally.take_pictures(1)
                     got.pictures.append((f"picture-{len(got.pictures) + 1}.{media_type.partition('/')[2]}", picture))
         if got.pictures:
-            got.notes.append("It has no text. Its pictures are given as images.")
+            got.notes.append(phrase("It has no text. Its pictures are given as images."))
         if left_out := len(names) - len(got.pictures):
-            got.notes.append(f"Pictures that are left out: {left_out}.")
+            got.notes.append(phrase("Pictures that are left out: {left_out}.", left_out=left_out))
         if any(map(_DRAWN_PART.fullmatch, archive.namelist())):
-            got.notes.append("Its charts, diagrams and embedded objects are left out.")
+            got.notes.append(phrase("Its charts, diagrams and embedded objects are left out."))
     return got
 
 
 def _container(found: Format, data: bytes, tally: Tally, depth: int) -> Extracted:
     if depth > DEEPEST:
-        raise Refusal(f"It is past the limit of {DEEPEST} archives or mails inside each other.")
+        raise Refusal(phrase("It is past the limit of {limit} archives or mails inside each other.", limit=DEEPEST))
     inside = opened(found, data, tally)
     names = [" ".join(name.split()) for name, _ in inside.members]
     got, problems = Extracted(), []
@@ -170,7 +177,7 @@ def _container(found: Format, data: bytes, tally: Tally, depth: int) -> Extracte
     for number, (name, (_, content)) in enumerate(zip(names, inside.members, strict=True), 1):
         member = _member(name, content, tally, depth + 1)
         if isinstance(member, Refusal):
-            problems.append(f"{name}: {member}")
+            problems.append(joined([name, str(member)], ": "))
             parts.append(f"[File {name} is left out. {member}]")
             continue
         pictures = [(f"file-{number}-{own}", picture) for own, picture in member.pictures]
@@ -178,11 +185,17 @@ def _container(found: Format, data: bytes, tally: Tally, depth: int) -> Extracte
         parts.append("\n".join([f"[File {name}]", *(f"[{note}]" for note in (*member.notes, *shown)), member.text]))
         got.pictures += pictures
         if sum(map(len, parts)) > MAX_TEXT_CHARS:
-            raise TooMuch(f"It holds more than the limit of {MAX_TEXT_CHARS:,} characters.")
+            raise TooMuch(phrase("It holds more than the limit of {limit} characters.", limit=MAX_TEXT_CHARS))
     if not inside.text and len(problems) == len(names):
-        raise Refusal(f"It holds no file that can be read. {' '.join(problems[:3])}".strip())
+        raise Refusal(joined([phrase("It holds no file that can be read."), *problems[:3]]))
     if problems:
-        got.notes.append(f"Files in it that can't be read: {len(problems)} of {len(names)}. The text says why.")
+        got.notes.append(
+            phrase(
+                "Files in it that can't be read: {count} of {total}. The text says why.",
+                count=len(problems),
+                total=len(names),
+            )
+        )
     got.text = "\n\n".join(part.strip("\n") for part in parts if part)
     return got
 
@@ -199,5 +212,5 @@ def _member(name: str, content: bytes | Refusal, tally: Tally, depth: int) -> Ex
     except Refusal as refusal:
         return refusal
     except Exception:  # parsers raise anything at all on damaged input, and the other files may be sound
-        return Refusal("It is damaged, or uses something that isn't supported.")
-    return got if got.text or got.pictures or got.notes else Refusal("It has no text.")
+        return Refusal(phrase("It is damaged, or uses something that isn't supported."))
+    return got if got.text or got.pictures or got.notes else Refusal(phrase("It has no text."))

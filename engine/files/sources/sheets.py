@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any
 
 from engine.values import Refusal
+from purser_common.language import phrase
 
 MAX_CELLS = 10_000_000
 # How exports keep a spreadsheet from dropping leading zeros or rounding long numbers.
@@ -50,7 +51,7 @@ def csv_sheet(text: str) -> Sheet:
     # Without `strict`, a quote that is never closed silently swallows the rest of the file, and so this last row.
     rows = _rows(text + "\n\0", delimiter)
     if rows.pop() != ["\0"]:
-        raise Refusal(f"A quotation mark in row {len(rows) + 1} is never closed.")
+        raise Refusal(phrase("A quotation mark in row {count} is never closed.", count=str(len(rows) + 1)))
     return Sheet(rows, delimiter=delimiter)
 
 
@@ -95,7 +96,7 @@ def trimmed(rows: Iterable[list[str]]) -> list[list[str]]:
         kept.append(row)
         cells += len(row) or 1
         if cells > MAX_CELLS:
-            raise Refusal(f"It has more than the limit of {MAX_CELLS:,} cells.")
+            raise Refusal(phrase("It has more than the limit of {limit} cells.", limit=MAX_CELLS))
     return kept
 
 

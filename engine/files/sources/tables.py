@@ -10,6 +10,7 @@ from engine.files.sources.columns import MISSING, Mark, Reading, decimal_mark, i
 from engine.files.sources.sheets import MAX_CELLS, Sheet, as_csv
 from engine.files.sources.totals import closing_total, possible_totals
 from engine.values import Refusal
+from purser_common.language import phrase
 
 _MOST_COMMENTS = 5
 _RULE = re.compile(r":?-{3,}:?")
@@ -36,7 +37,7 @@ class Table:
 def find_table(sheet: Sheet) -> Table:
     rows = [row for row in sheet.rows if row and not _is_markup(row)]
     if not rows:
-        raise Refusal("It has no rows.")
+        raise Refusal(phrase("It has no rows."))
     notes = list(sheet.notes)
     start = _start(rows)
     if start:
@@ -55,7 +56,7 @@ def find_table(sheet: Sheet) -> Table:
 
     width = max(map(len, [header, *body]))
     if width * len(body) > MAX_CELLS:
-        raise Refusal(f"It has more than the limit of {MAX_CELLS:,} cells.")
+        raise Refusal(phrase("It has more than the limit of {limit} cells.", limit=MAX_CELLS))
     header, *body = (row if len(row) == width else row + [""] * (width - len(row)) for row in [header, *body])
     used = [index for index in range(width) if header[index] or any(row[index] for row in body)]
     if len(used) < width:

@@ -14,6 +14,7 @@ from engine.files.sources.markup import markup_sheets
 from engine.files.sources.office import odf_text, parsed, related
 from engine.files.sources.sheets import Number, Sheet, csv_sheet, trimmed
 from engine.values import Refusal
+from purser_common.language import phrase
 
 _HIDDEN_ROWS = "Some rows are hidden or filtered out. They are included here."
 _BARE = "In this format, number formats are not read, errors are empty, and hidden rows and struck text aren't marked."
@@ -41,7 +42,7 @@ def text_sheets(text: str) -> list[Sheet]:
     if not _MARKUP.match(text):
         return [csv_sheet(text)]
     if not (sheets := markup_sheets(text)):
-        raise Refusal("It is a web page with no table, and not really a spreadsheet.")
+        raise Refusal(phrase("It is a web page with no table, and not really a spreadsheet."))
     return sheets
 
 
@@ -122,7 +123,7 @@ def _calamine_sheets(kind: Format, data: bytes) -> list[Sheet]:
     except PasswordError:
         raise Refusal(LOCKED) from None
     except CalamineError:
-        raise Refusal("It is damaged, or is in a version of its format that isn't supported.") from None
+        raise Refusal(phrase("It is damaged, or is in a version of its format that isn't supported.")) from None
     return _required(sheets)
 
 
@@ -172,7 +173,7 @@ def _sheet(
 
 def _required(sheets: list[Sheet]) -> list[Sheet]:
     if not sheets:
-        raise Refusal("It has no cells with a value.")
+        raise Refusal(phrase("It has no cells with a value."))
     return sheets
 
 

@@ -10,6 +10,8 @@ import threading
 import time
 
 from engine.values import Refusal
+from purser_common.language import phrase
+from purser_common.language.packing import packed
 
 
 def main() -> None:
@@ -26,10 +28,14 @@ def main() -> None:
     except Refusal as refusal:
         answer = {"refusal": str(refusal)}
     except MemoryError:
-        answer = {"refusal": f"It needs more than the limit of {memory >> 20} MB of memory."}
+        answer = {"refusal": phrase("It needs more than the limit of {memory} MB of memory.", memory=str(memory >> 20))}
     except Exception as error:  # parsers raise anything at all on damaged input; their text may name host paths
-        answer = {"refusal": f"It is damaged, or uses something that isn't supported ({type(error).__name__})."}
-    answers.write(json.dumps(answer))
+        answer = {
+            "refusal": phrase(
+                "It is damaged, or uses something that isn't supported ({name}).", name=type(error).__name__
+            )
+        }
+    answers.write(json.dumps(packed(answer)))
     answers.flush()
     os._exit(0)
 

@@ -11,6 +11,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from engine.faults import local_fault
 from engine.tools.web.guard import Guard, web_address
 from engine.values import Refusal
+from purser_common.language import phrase
 
 USER_AGENT = "Mozilla/5.0 (compatible; Purser)"
 _MAX_REDIRECTS = 10
@@ -65,22 +66,28 @@ async def download(address: str, guard: Guard, *, max_bytes: int, seconds: float
                         url = web_address(str(url.join(type(url)(response.headers["Location"]))))
                         continue
                     if response.status >= 300:
-                        raise Refusal(f"{url.host} answered with HTTP status {response.status}.")
+                        raise Refusal(
+                            phrase("{host} answered with HTTP status {status}.", host=url.host, status=response.status)
+                        )
                     disposition = response.content_disposition
                     name = (disposition and disposition.filename) or url.name
                     data = await read_body(response, max_bytes)
                     return Download(str(url), name, response.content_type, response.charset, data)
     except TimeoutError:
-        raise Refusal(f"{url.host} did not finish answering in {seconds:g} seconds.") from None
+        raise Refusal(
+            phrase("{host} did not finish answering in {seconds} seconds.", host=url.host, seconds=seconds)
+        ) from None
     except aiohttp.ClientSSLError:
-        raise Refusal(f"No secure connection to {url.host} could be made. Its certificate may be invalid.") from None
+        raise Refusal(
+            phrase("No secure connection to {host} could be made. Its certificate may be invalid.", host=url.host)
+        ) from None
     except aiohttp.ClientConnectorError as error:
         if local_fault(error):
             raise  # this machine has no socket to spare, for which the site is not to blame
-        raise Refusal(f"Can't connect to {url.host}.") from None
+        raise Refusal(phrase("Can't connect to {host}.", host=url.host)) from None
     except (aiohttp.ClientError, ValueError):
-        raise Refusal(f"{url.host} sent a broken or incomplete answer.") from None
-    raise Refusal(f"The address redirects more than {_MAX_REDIRECTS} times.")
+        raise Refusal(phrase("{host} sent a broken or incomplete answer.", host=url.host)) from None
+    raise Refusal(phrase("The address redirects more than {limit} times.", limit=_MAX_REDIRECTS))
 
 
 async def read_body(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
@@ -89,5 +96,5 @@ async def read_body(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
     async for chunk in response.content.iter_chunked(2**16):
         body.write(chunk)
         if max(body.tell(), response.content_length or 0) > max_bytes:
-            raise Refusal(f"The answer is larger than the limit of {max_bytes >> 20} MB.")
+            raise Refusal(phrase("The answer is larger than the limit of {limit} MB.", limit=max_bytes >> 20))
     return body.getvalue()

@@ -19,6 +19,7 @@ from engine.tools.web.guard import Guard, Resolver, system_resolver, web_address
 from engine.tools.web.paging import page_of
 from engine.tools.web.settings import ContextSize, Domain, WebSettings
 from engine.values import Refusal, Settings
+from purser_common.language import phrase
 
 if TYPE_CHECKING:
     from engine.tools.web.download import Download
@@ -123,7 +124,7 @@ async def fetch_source(
                 text = await _markdown(got, links=True)
             return safe_name(re.sub(r"\.(html?|php|aspx?)$", "", name) + ".md"), f"{got.url}\n\n{text}\n".encode()
     except Refusal as refusal:
-        raise Refusal(f"Can't fetch the link. {refusal}") from None
+        raise Refusal(phrase("Can't fetch the link. {why}", why=refusal)) from None
     # A type that says little doesn't overrule the name: servers send CSV files as plain text or as bytes.
     vague = got.media_type in ("text/plain", "application/octet-stream", "application/vnd.ms-excel")
     if not (vague and PurePosixPath(got.name).suffix) and mimetypes.guess_type(name)[0] != got.media_type:

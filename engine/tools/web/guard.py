@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from engine.faults import local_fault
 from engine.values import Refusal
+from purser_common.language import phrase
 
 if TYPE_CHECKING:
     from yarl import URL
@@ -49,11 +50,11 @@ def web_address(text: str) -> "URL":
     try:
         url = URL(text if re.match(r"[a-z][a-z0-9+.-]*:(?!\d)", text, re.IGNORECASE) else f"https://{text}")
     except ValueError:
-        raise Refusal("That is not a valid web address.") from None
+        raise Refusal(phrase("That is not a valid web address.")) from None
     if url.scheme not in ("http", "https") or not url.raw_host:
-        raise Refusal("Only http and https addresses can be opened.")
+        raise Refusal(phrase("Only http and https addresses can be opened."))
     if url.user or url.password:
-        raise Refusal("An address with a user name or password can't be opened.")
+        raise Refusal(phrase("An address with a user name or password can't be opened."))
     return url
 
 
@@ -67,7 +68,11 @@ class Guard:
     async def addresses(self, host: str) -> list[str]:
         """The addresses of `host`, if every one of them is allowed. Otherwise a Refusal."""
         if not in_domains(host, self._domains):
-            raise Refusal(f"{host} is not among the allowed domains: {', '.join(self._domains)}.")
+            raise Refusal(
+                phrase(
+                    "{host} is not among the allowed domains: {domains}.", host=host, domains=", ".join(self._domains)
+                )
+            )
         try:
             addresses = await self._resolver(host)
         except (OSError, ValueError) as error:
@@ -75,9 +80,13 @@ class Guard:
                 raise
             addresses = []
         if not addresses:
-            raise Refusal(f"The host {host} was not found.")
+            raise Refusal(phrase("The host {host} was not found.", host=host))
         if host.lower().rstrip(".") not in self._hosts and not all(map(self._allows, addresses)):
-            raise Refusal(f"{host} is a private address. An admin can list it in allow_private under [internet].")
+            raise Refusal(
+                phrase(
+                    "{host} is a private address. An admin can list it in allow_private under [internet].", host=host
+                )
+            )
         return addresses
 
     def _allows(self, text: str) -> bool:
