@@ -126,10 +126,6 @@ async def test_a_schedule_and_an_api_token_act_as_their_person(purser, provider,
     [asked] = (await program.api("GET", f"/runs/{run_id}")).json["questions"]
     assert (asked["kind"], asked["choices"]) == ("sign_in", ["deny"])
     assert asked["text"] == "This needs you to sign in to tracker."
-        "sign_in",
-        ["deny"],
-        "This needs you to sign in to tracker.",
-    )
     assert "/console/account/connect?server=tracker" in (await program.get(f"/runs/{run_id}")).text
     assert tracker.calls == [("ada", "whoami")] * 2
 
