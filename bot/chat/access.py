@@ -13,7 +13,7 @@ from channels.messages import Attention, Command, HomeOpened, Incoming, Press
 from engine.requester import Requester
 from engine.store.base import read_by_key
 from engine.store.text import mended
-from purser_common.language import language_of
+from purser_common.language import gettext, language_of
 
 
 async def admit(gateway: GatewayContext, incoming: Incoming) -> Request | Effect:
@@ -39,7 +39,9 @@ async def admit(gateway: GatewayContext, incoming: Incoming) -> Request | Effect
     admin_code = content.argument if isinstance(content, Command) and content.name == "start" else ""
     redeemed = await gateway.do(redeem_admin_code, sender, admin_code) if admin_code else False
     if redeemed:
-        return lambda _: f"You are now an admin of this Purser. Try `{channel.command_prefix}help`."
+        return lambda _: gettext(
+            "You are now an admin of this Purser. Try {command}.", command=f"`{channel.command_prefix}help`"
+        )
     try:
         role = role or ("member" if await channel.vouches_for(incoming.sender.id) else None)
     except Misconfigured:
@@ -52,7 +54,7 @@ async def admit(gateway: GatewayContext, incoming: Incoming) -> Request | Effect
         requester = sender.model_copy(update={"admin": role == "admin", "reply_to": address.model_dump_json()})
         return Request(gateway, incoming, requester)
     if isinstance(content, Press):
-        return lambda _: "You are not on this bot's allow list."
+        return lambda _: gettext("You are not on this bot's allow list.")
     asks = incoming.attention is Attention.DIRECT and not (isinstance(content, HomeOpened) or incoming.is_edit)
     pairs = gateway.config.intake.pairing and channel.capabilities.pairing and asks
     return (lambda connection: request_pairing(gateway.within(connection), sender)) if pairs else _nothing

@@ -16,6 +16,7 @@ from engine.files.sources.intake import MAX_SOURCE_BYTES, add_source, safe_name
 from engine.run.starting import MOST_FILES
 from engine.schema.source import Source
 from engine.values import Refusal, id_for
+from purser_common.language import joined, phrase, plural_phrase, translated
 
 MOST_FROM_A_THREAD = 6  # files; with the thread and the message's own, they must fit in what a conversation keeps
 _REFUSED = ("It could not be read. Answer what you can without it, and don't guess what it says.",)
@@ -51,10 +52,11 @@ async def sources(request: Request, job_id: str, *, with_quoted: bool) -> tuple[
             # Nobody needs to be told of a video in a forward or at the top of a thread.
             in_passing = file not in incoming.files and (request.quotes_its_thread or file in _enclosed_files(request))
             refused += [] if in_passing else [refusal]
-            found.append(Source(name=safe_name(file.name), text=str(refusal), notes=() if in_passing else _REFUSED))
+            unread = Source(name=safe_name(file.name), notes=() if in_passing else _REFUSED)
+            found.append(unread.model_copy(update={"text": str(refusal)}))  # validation would drop the phrase
     asks = request.text or any(file.voice_seconds is not None for file in incoming.files)
     if refused and len(refused) == len(found) and not asks:
-        raise refused[0] if len(refused) == 1 else Refusal(" ".join(map(str, refused)))
+        raise refused[0] if len(refused) == 1 else Refusal(joined(map(str, refused)))
     if thread and (thread.messages or thread.cut_short):
         found[:0] = await _of_thread(request, job_id, thread, MOST_FILES - len(files), whole=whole)
     return tuple(found)
@@ -62,7 +64,7 @@ async def sources(request: Request, job_id: str, *, with_quoted: bool) -> tuple[
 
 def refusals(found: Iterable[Source]) -> str | None:
     """What to tell the person about those of their files that `sources` could not read."""
-    return "\n".join(source.text for source in found if source.notes == _REFUSED) or None
+    return "\n".join(translated(source.text) for source in found if source.notes == _REFUSED) or None
 
 
 async def as_files(request: Request, job_id: str) -> list[Source]:
@@ -85,7 +87,7 @@ async def voice(request: Request, job_id: str) -> Voice | None:
         return None
     if not listens:
         raise Refusal(
-            "I can't listen to voice notes until voice_model is set under [chat] in the config. Please type it."
+            phrase("I can't listen to voice notes until voice_model is set under [chat] in the config. Please type it.")
         )
     name = f"sources/voice-{id_for(request.key)}{PurePosixPath(safe_name(note.name)).suffix or '.ogg'}"
     async with _share(request).turn("uploads"):
@@ -116,7 +118,14 @@ async def _of_thread(request: Request, job_id: str, thread: Transcript, room: in
 def _readable(files: list[Attachment]) -> list[Attachment]:
     files = [file for file in files if file.voice_seconds is None]
     if len(files) > MOST_FILES:
-        raise Refusal(f"That is {len(files)} files, and the limit is {MOST_FILES} in one message.")
+        raise Refusal(
+            plural_phrase(
+                "That is {count} file, and the limit is {most} in one message.",
+                "That is {count} files, and the limit is {most} in one message.",
+                len(files),
+                most=MOST_FILES,
+            )
+        )
     return files
 
 
@@ -136,10 +145,14 @@ async def _download(request: Request, file: Attachment) -> bytes:
         return await request.channel.download(file, MAX_SOURCE_BYTES)
     except TooLarge:
         raise Refusal(
-            f"Can't read {safe_name(file.name)}. It is larger than the limit of {MAX_SOURCE_BYTES >> 20} MB."
+            phrase(
+                "Can't read {name}. It is larger than the limit of {megabytes} MB.",
+                name=safe_name(file.name),
+                megabytes=MAX_SOURCE_BYTES >> 20,
+            )
         ) from None
     except (Undeliverable, Misconfigured) as error:
-        raise Refusal(f"Can't download {safe_name(file.name)}: {error}.") from None
+        raise Refusal(phrase("Can't download {name}: {error}.", name=safe_name(file.name), error=error)) from None
 
 
 def _share(request: Request) -> Share:
@@ -152,11 +165,11 @@ def _workspace(request: Request, job_id: str) -> Path:
 
 def _write(path: Path, data: bytes) -> None:
     if path.is_symlink() or path.parent.is_symlink():  # a command in the workspace could have put one there
-        raise Refusal("Can't store the voice note: its place in the workspace was replaced by a link.")
+        raise Refusal(phrase("Can't store the voice note: its place in the workspace was replaced by a link."))
     try:
         with new_file(path, len(data)) as file:
             file.write(data)
     except OSError as error:
         if worth_waiting(error):
             raise
-        raise Refusal(f"Can't store the voice note: {error.strerror}.") from None
+        raise Refusal(phrase("Can't store the voice note: {error}.", error=error.strerror)) from None

@@ -22,7 +22,7 @@ from channels.messages import Attention, Command, HomeOpened, Incoming, Moved, O
 from engine.faults import patiently
 from engine.store.base import read_by_key
 from engine.values import Refusal
-from purser_common.language import speaking, translated
+from purser_common.language import gettext, phrase, speaking, translated
 
 log = structlog.get_logger()
 
@@ -51,7 +51,7 @@ async def _handle(gateway: GatewayContext, incoming: Incoming, ids: Sequence[int
         toast = await commit(partial(_say, incoming, translated(str(refusal))))
     except Exception:
         log.exception("a message could not be handled", chat=incoming.address.chat_key)
-        apology = "Purser ran into an internal error with that; its log has the details."
+        apology = gettext("Purser ran into an internal error with that; its log has the details.")
         toast = await commit(partial(_say, incoming, apology))
     if isinstance(incoming.content, Press):
         gateway.in_background(gateway.cue(incoming, Toast(text=toast)))
@@ -64,13 +64,26 @@ def set_aside(gateway: GatewayContext, incoming: Incoming, ids: Sequence[int], c
     known, role = people.find(connection, person), people.role(connection, gateway.config, person, address.chat)
     # A member of an allowed Slack workspace is in no list. They have a stored name and no role, which no stranger has.
     let_in = role in ("admin", "member") or (known.name and not known.role)
-    whose = "your message" if incoming.private else f"a message from {quoted(sender.name or known.name or person, 60)}"
-    notice = Outgoing(
-        markdown=f"⚠ Purser's process died each time that it read {whose} of {duration(time.time() - incoming.sent_at)}"
-        " ago, so that message is set aside. If it had a large file, try a smaller one."
-    )
+    with speaking(chats.language(connection, gateway.config, address, access.platform_language(incoming))):
+        notice = Outgoing(markdown=f"⚠ {_why_set_aside(incoming, sender.name or known.name or person)}")
     _commit(
         incoming, ids, lambda _: notice if let_in and incoming.attention is not Attention.NONE else None, connection
+    )
+
+
+def _why_set_aside(incoming: Incoming, name: str) -> str:
+    age = duration(time.time() - incoming.sent_at)
+    if incoming.private:
+        return gettext(
+            "Purser's process died each time that it read your message of {age} ago, so that message is set aside. "
+            "If it had a large file, try a smaller one.",
+            age=age,
+        )
+    return gettext(
+        "Purser's process died each time that it read a message from {name} of {age} ago, so that message is set "
+        "aside. If it had a large file, try a smaller one.",
+        name=quoted(name, 60),
+        age=age,
     )
 
 
@@ -87,7 +100,9 @@ async def _prepare(gateway: GatewayContext, incoming: Incoming, ids: Sequence[in
             return partial(_unless_removed, admitted, await _route(admitted, ids))
         except (Unavailable, RateLimited) as error:
             if (delay := next(delays, None)) is None:
-                raise Refusal(f"That could not be fetched ({error}). Please send it again.") from None
+                raise Refusal(
+                    phrase("That could not be fetched ({error}). Please send it again.", error=error)
+                ) from None
             await asyncio.sleep(error.retry_after if isinstance(error, RateLimited) else delay)
 
 
@@ -143,8 +158,10 @@ def _commit(incoming: Incoming, ids: Sequence[int], effect: Effect, connection: 
         return ""
     inbox.finish(connection, ids)
     reply = effect(connection)
-    if isinstance(reply, str) and isinstance(incoming.content, Press):
-        return reply
+    if isinstance(reply, str):
+        reply = translated(reply)
+        if isinstance(incoming.content, Press):
+            return reply
     if reply:
         outbox.put(connection, incoming.address, reply)
     return ""

@@ -7,14 +7,15 @@ from sqlalchemy import Connection
 
 from bot.chat import latest, talk
 from bot.chat.commands import catalog, runs
-from bot.chat.intent import STOP_WORDS
 from bot.chat.joining import RUN_COMMANDS
 from bot.chat.latest import Handled
 from bot.chat.request import Effect, Request
+from bot.chat.words import STOP_WORDS, bare
 from bot.records import chats
 from channels.messages import Command, Text
 from engine.run import lifecycle, listing
 from engine.run.listing import Run
+from purser_common.language import gettext
 
 UNKNOWN_FOR_SECONDS = 86_400  # An older message that isn't remembered may have been handled all the same.
 RUNS_SEARCHED = 20
@@ -53,11 +54,11 @@ def meaning(request: Request, connection: Connection) -> Edit | None:
     if original and original.digest == latest.digest_of(incoming):
         return None
     is_last, run = _is_last(request, known, original), original and listing.find(connection, original.run_id)
-    if is_last and (content.name if isinstance(content, Command) else request.text.lower()) in STOP_WORDS:
+    if is_last and (content.name if isinstance(content, Command) else bare(request.text)) in STOP_WORDS:
         return AsNew()
     if is_last and not run:
         if original and (original.command in catalog.COMMANDS or original.command in catalog.ALIASES):
-            return Decline("An edit doesn't repeat or undo a command. Send it as a new message.")
+            return Decline(gettext("An edit doesn't repeat or undo a command. Send it as a new message."))
         run = _started_since(request, known, original, connection)
     asks_for_work = not isinstance(content, Command) or content.name in RUN_COMMANDS
     if run and not run.ended_at and asks_for_work:
@@ -66,8 +67,12 @@ def meaning(request: Request, connection: Connection) -> Edit | None:
         return None
     if run and (isinstance(content, Command) or not original or original.command):
         return Decline(
-            f"The edit started nothing, because that message has had its run, `{run.id}`. Send it as a new message, "
-            f"or use {request.command(f'revise {run.id} COMMENT')}."
+            gettext(
+                "The edit started nothing, because that message has had its run, {run}. Send it as a new message, "
+                "or use {command}.",
+                run=f"`{run.id}`",
+                command=request.command(f"revise {run.id} COMMENT"),
+            )
         )
     if original and isinstance(content, Text) and not original.command:
         return Correct(chats.conversation(connection, request.address))

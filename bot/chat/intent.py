@@ -7,14 +7,13 @@ from sqlalchemy import Connection
 from bot.cards import questions as question_cards
 from bot.cards.run import QUESTION_SLOTS, card_slot
 from bot.chat.commands import feedback, runs
-from bot.chat.request import BUTTON_WORDS, Request
+from bot.chat.request import Request
+from bot.chat.words import BUTTON_WORDS, NEVER_MIND, STOP_WORDS, YES_OR_NO, bare
 from bot.records import chats
 from bot.records.quotes import JobMessage
 from engine import questions
 from engine.questions import Stored
 from engine.run import listing
-
-STOP_WORDS = ("stop", "cancel")
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ def of(request: Request, connection: Connection) -> Intent:
     # A contact or a table of the sender's own can answer a question, as a file can. A forward by itself can't.
     own_enclosure = any(not one.passed_on for one in incoming.enclosures)
     if request.text and not own_enclosure and (run_id := feedback.awaited(request, connection)):
-        return CancelRevision() if _says(request, *STOP_WORDS, "never mind", "nevermind") else Revise(run_id)
+        return CancelRevision() if _says(request, *STOP_WORDS, *NEVER_MIND) else Revise(run_id)
     conversation_id = chats.conversation(connection, request.address)
     if not request.text and not own_enclosure and all(file.voice_seconds is not None for file in incoming.files):
         return Talk(conversation_id) if incoming.files or incoming.quoted or incoming.enclosures else Empty()
@@ -99,7 +98,7 @@ def _for_quoted_question(request: Request, quoted: JobMessage, connection: Conne
             return Answer(asked)
         if _says(request, *STOP_WORDS) and listing.find(connection, quoted.job_id):
             return StopRun(quoted.job_id)
-        if _word(request) in (*BUTTON_WORDS, "yes", "no", "ok"):
+        if bare(request.text) in (*BUTTON_WORDS, *YES_OR_NO):
             return NeedsButton()
     return None
 
@@ -115,7 +114,7 @@ def _for_open_question(request: Request, conversation_id: str | None, connection
     # In a thread there is no replying to one message, so its questions are answered in the order of asking.
     if (want_words and request.quotes_its_thread) or (len(want_words) == 1 and not request.incoming.quoted):
         return Answer(min(want_words, key=lambda asked: asked.question.expires_at))
-    return NeedsButton() if own and _word(request) in BUTTON_WORDS else None
+    return NeedsButton() if own and bare(request.text) in BUTTON_WORDS else None
 
 
 def _for_quoted_run(request: Request, connection: Connection) -> Intent | None:
@@ -135,8 +134,4 @@ def _open_in(connection: Connection, job_id: str) -> list[Stored]:
 
 
 def _says(request: Request, *words: str) -> bool:
-    return _word(request) in words and not request.brings_material
-
-
-def _word(request: Request) -> str:
-    return request.text.lower().rstrip(".!")
+    return bare(request.text) in words and not request.brings_material

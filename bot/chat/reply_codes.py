@@ -1,25 +1,29 @@
 """Lets people press a button by replying with its code, on a channel that has no buttons."""
 
+import unicodedata
 from dataclasses import dataclass, replace
 from functools import partial
 
 from sqlalchemy import Connection
 
+from bot.cards.text import escaped
 from bot.chat import presses
 from bot.chat.request import Effect, Request
 from bot.outbox.fallbacks import CHOOSE, CODE, code_of
 from bot.records import outbox
 from channels.commands import first_word
-from channels.markdown import escape
 from channels.messages import Command, Outgoing, Press, Text
 from engine.values import Refusal
+from purser_common.language import phrase
 
 MOST_MESSAGES = 500  # how far back in a chat a code is looked for
 
-USED = "That code has been used, and each works only once."
-UNKNOWN = "That code does nothing here. A code works in the chat that it was sent to, while its question is open."
+USED = phrase("That code has been used, and each works only once.")
+UNKNOWN = phrase(
+    "That code does nothing here. A code works in the chat that it was sent to, while its question is open."
+)
 
-_WRAPPING = "`*_\"'“”.! \t\r"  # what a copied code may bring along
+_WRAPPING = "`*_\"'“”„«»「」.!¡。 \t\r"  # what a copied code may bring along
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ async def handle(request: Request) -> Effect | None:
         if not outbox.use_code(connection, choice.row, choice.code):
             raise Refusal(USED)
         reply = pressed(connection)
-        return escape(reply) if isinstance(reply, str) else reply  # a press's reply is plain text, for a toast
+        return escaped(reply) if isinstance(reply, str) else reply  # a press's reply is plain text, for a toast
 
     return effect
 
@@ -60,7 +64,9 @@ def _read(request: Request) -> tuple[str, bool]:
 
     Only the first line counts. What follows may be a signature, or a quotation with every code in it.
     """
-    line, content = request.text.partition("\n")[0].lower().strip(_WRAPPING), request.incoming.content
+    # Chinese keyboards can type full-width letters and marks.
+    line = unicodedata.normalize("NFKC", request.text.partition("\n")[0]).lower().strip(_WRAPPING)
+    content = request.incoming.content
     if isinstance(content, Command):
         return line, content.name == CHOOSE
     # A channel that knows commands by their list hands this one on as text.

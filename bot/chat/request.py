@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection
 
 from bot.actions.context import EngineAction, P, T
+from bot.chat import words
 from bot.chat.joining import text_of
 from bot.context import GatewayContext
 from bot.records.quotes import JobMessage
@@ -13,13 +14,14 @@ from channels.base import Channel
 from channels.messages import Address, Incoming, Outgoing
 from engine.requester import Requester
 from engine.services import Services
+from purser_common.language import phrase
 
 # What a message does. It commits together with the message being marked as handled, and may raise Refusal.
 # It returns the reply, in Markdown; for a press, a plain string is shown to the presser alone.
 Effect = Callable[[Connection], Outgoing | str | None]
 
-DEAD_BUTTON = "That button does nothing any more."
-BUTTON_WORDS = ("approve", "allow", "deny", "continue")  # what people type when they should press a button
+DEAD_BUTTON = phrase("That button does nothing any more.")
+BUTTON_WORDS = words.BUTTON_WORDS  # the released place of this name
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,18 @@ message that Purser words and that shows how to take it back. So a page that mis
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Literal, TypeVar
 
 from pydantic import BaseModel, Field
+from sqlalchemy import Connection
 
 from bot.actions.context import EngineContext
 from bot.actions.schedules import changes, proposals, reminders, views, watching
 from bot.actions.standalone import engine_context
 from bot.cards import schedules as cards
 from bot.cards.text import address_of
-from bot.records import outbox
+from bot.records import chats, outbox
 from bot.records.schedule_status import Status
 from bot.records.schedules import Schedule
 from channels.messages import Outgoing
@@ -22,9 +24,10 @@ from engine.events import Heard
 from engine.services import Services
 from engine.tools.base import Args, Result, Tool, ToolContext
 from engine.values import Refusal, id_for, shortened
+from purser_common.language import ENGLISH, speaking
 
 T = TypeVar("T")
-WHEN = "Local time: cron, 'in 2 hours', 'every Monday at 9 until 3 May'"
+WHEN = "English, local time: cron, 'in 2 hours', 'every Monday at 9 until 3 May'"
 
 
 class _ScheduleTool(Tool[Args]):
@@ -38,8 +41,14 @@ class _ScheduleTool(Tool[Args]):
         return False
 
     async def _do(self, work: Callable[[EngineContext], T]) -> T:
-        services = self._services
-        return await services.store.write(lambda connection: work(engine_context(connection, services)))
+        """Does `work` in a transaction. The cards that it posts are in the chat's language."""
+
+        def write(connection: Connection) -> T:
+            context, address = engine_context(connection, self._services), address_of(self._by)
+            with chats.speaking_in(connection, context.config, address) if address else nullcontext():
+                return work(context)
+
+        return await self._services.store.write(write)
 
 
 class Reminder(BaseModel):
@@ -110,10 +119,11 @@ class ManageSchedules(_ScheduleTool[Change]):
         return {status.schedule.id: status for status in found if status.schedule.person == self._by.person}
 
     def _listed(self, context: EngineContext) -> str:
-        entries = [
-            f"{key}: {shortened(status.schedule.objective, 500)}\n{cards.timing_and_outlook(status)}"
-            for key, status in self._own(context).items()
-        ]
+        with speaking(ENGLISH):  # The model has to give a changed timing back in English.
+            entries = [
+                f"{key}: {shortened(status.schedule.objective, 500)}\n{cards.timing_and_outlook(status)}"
+                for key, status in self._own(context).items()
+            ]
         return "\n\n".join(entries) or "Nothing is scheduled."
 
     def _alter(self, context: EngineContext, change: Change, proposal_id: str) -> str:

@@ -10,6 +10,7 @@ from bot.chat.request import Effect, Request
 from engine.questions import Stored
 from engine.run import lifecycle
 from engine.store.base import read_by_key
+from purser_common.language import gettext
 
 
 async def handle(request: Request) -> Effect:
@@ -23,8 +24,13 @@ async def handle(request: Request) -> Effect:
             _passed_to(request, meant.asked.job_id)
             return await _answer(request, meant.asked)
         case intent.NeedsButton():
-            how = "press a button on" if request.channel.capabilities.buttons else "reply with a code from"
-            return lambda _: f"Please {how} the question, so that it is clear what you agree to."
+            if request.channel.capabilities.buttons:
+                return lambda _: gettext(
+                    "Please press a button on the question, so that it is clear what you agree to."
+                )
+            return lambda _: gettext(
+                "Please reply with a code from the question, so that it is clear what you agree to."
+            )
         case intent.StopRun():
             return partial(runs.stop_run, request, meant.run_id)
         case intent.StopOwnWork():
@@ -33,7 +39,7 @@ async def handle(request: Request) -> Effect:
             _passed_to(request, meant.run_id)
             return partial(runs.steer_run, request, meant.run_id)
         case intent.Empty():
-            return lambda _: f"Tell me what you need, or try {request.command('help')}."
+            return lambda _: gettext("Tell me what you need, or try {command}.", command=request.command("help"))
         case intent.Talk():
             return await talk.handle(request, meant.conversation_id)
         case _:

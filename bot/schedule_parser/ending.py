@@ -8,6 +8,7 @@ from bot.schedule_parser import grammar
 from bot.schedule_parser.grammar import COUNT, WORD_ENDS, TimingFields, spaced
 from bot.schedule_parser.resolve import LONGEST_DAYS, Resolver, with_examples
 from bot.schedule_parser.timing import Once, instant
+from purser_common.language import phrase
 
 _UNTIL = re.compile(spaced(r",? ?(?:until|till|through|thru|ending on|ending) (?:and including )?"), re.IGNORECASE)
 _FOR = re.compile(spaced(rf",? ?for (?:the next )?(?P<count>{COUNT}) (?P<unit>day|week|month)s?") + WORD_ENDS, re.I)
@@ -41,7 +42,7 @@ def cut(rest: str, fields: TimingFields | None, now: float, zone: tzinfo) -> tup
 
 def _later(start: datetime, count: int, unit: str) -> datetime:
     if count * {"day": 1, "week": 7, "month": 30}[unit] > LONGEST_DAYS:
-        raise with_examples("That is more than ten years off.")
+        raise with_examples(phrase("That is more than ten years off."))
     if unit != "month":
         return start + timedelta(count * 7 if unit == "week" else count)
     years, month = divmod(start.month - 1 + count, 12)

@@ -7,6 +7,7 @@ from datetime import time
 from typing import Literal
 
 from engine.values import Refusal
+from purser_common.language import phrase
 
 # The calendar module's names follow the locale, and the grammar is English everywhere.
 DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -107,7 +108,7 @@ def time_of(written: str, part: str) -> time:
     hour, minute, *_ = [*map(int, re.findall(r"\d+", written) or [_NUMBERS[written.split()[0]]]), 0]
     meridiem = re.search(_MERIDIEM, written)
     if hour > 23 or minute > 59 or (meridiem and not 1 <= hour <= 12):
-        raise Refusal(f"{written} is not a time of day. Write it as in 9, 9:30pm or 21:30.")
+        raise Refusal(phrase("{written} is not a time of day. Write it as in 9, 9:30pm or 21:30.", written=written))
     if meridiem:
         hour = hour % 12 + (12 if meridiem[0].startswith("p") else 0)
     elif part in ("evening", "night") and hour == 12:
@@ -123,7 +124,7 @@ Groups = dict[str, str]  # a match's named groups, in lower case
 def count_of(word: str) -> int:
     number = int(word) if word.isdecimal() else _NUMBERS.get(word, 2 if word == "other" else 1)
     if not number:
-        raise Refusal("An amount of time has to be more than zero, as in every 2 hours or in 20 minutes.")
+        raise Refusal(phrase("An amount of time has to be more than zero, as in every 2 hours or in 20 minutes."))
     return number
 
 
@@ -177,7 +178,11 @@ def _on_weekday(fields: TimingFields, groups: Groups) -> None:
     elif len(fields.weekdays) > 2 or re.search(_TO, groups["days"]):
         fields.implied_weekly = True
     elif fields.every == "days" and not groups["lead"]:
-        raise Refusal(f"Is “{groups['days']}” part of the timing? If so, write “on” before it, and if not, a colon.")
+        raise Refusal(
+            phrase(
+                "Is “{days}” part of the timing? If so, write “on” before it, and if not, a colon.", days=groups["days"]
+            )
+        )
 
 
 def _monthly(fields: TimingFields, groups: Groups) -> None:

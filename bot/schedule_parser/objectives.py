@@ -7,9 +7,10 @@ from bot.schedule_parser.grammar import CLEAR_TIME, COUNT, DAY, DAY_NAMES, MONTH
 from bot.schedule_parser.resolve import unreadable
 from engine.values import Refusal
 from engine.zones import zone_name
+from purser_common.language import joined, phrase
 
 OPENING = 200  # how many characters at the start of an objective are searched for leftover timing
-_USE_A_COLON = "If that is where the objective begins, put a colon before it. "
+_USE_A_COLON = phrase("If that is where the objective begins, put a colon before it.")
 
 _WORD_END = r"(?![\w'’]|-(?!\d))"  # "today's news" and "day-trading tips" are objectives
 _NAMED_TIME = rf"(?:{DAY}(?:-{DAY})?|week ?(?:days?|ends?|nights?)|today|tonight|tomorrow|noon|midnight|overnight)"
@@ -51,10 +52,8 @@ def after_timing(rest: str, fields: TimingFields | None) -> tuple[str, tuple[str
     objective = (rest[dash.end() :] if dash else rest.lstrip(",.;")).strip()
     opening = objective[:OPENING].lstrip("([")
     if _starts_with(opening, _A_ZONE) or _names_a_citys_time(opening):
-        raise Refusal(
-            "Leave the time zone out. Times are in your own, which the timezone command shows and sets. "
-            + _USE_A_COLON.strip()
-        )
+        advice = phrase("Leave the time zone out. Times are in your own, which the timezone command shows and sets.")
+        raise Refusal(joined([advice, _USE_A_COLON]))
     # A dash may be a separator, but also the middle of "9am - 5pm".
     if (
         _starts_with(opening, _PLAIN_TIMING if dash else _MORE_TIMING)
@@ -66,17 +65,23 @@ def after_timing(rest: str, fields: TimingFields | None) -> tuple[str, tuple[str
         return objective, ()
     if fields and (late := _timing_inside(objective, fields)):
         raise Refusal(
-            f"Put all of the timing first, also “{late}”. If that belongs to the objective, put a colon before the "
-            "objective, as in: tomorrow at 8: prepare the call at 15:00."
+            phrase(
+                "Put all of the timing first, also “{late}”. If that belongs to the objective, put a colon before "
+                "the objective, as in: tomorrow at 8: prepare the call at 15:00.",
+                late=late,
+            )
         )
     if fields and fields.every and (ending := re.search(r"(?i)\b(?:until|till)\s.{1,40}$", objective)):
         return objective, (
-            f"I took “{ending[0]}” as part of the objective. To end the schedule then, put it with the timing.",
+            phrase(
+                "I took “{words}” as part of the objective. To end the schedule then, put it with the timing.",
+                words=ending[0],
+            ),
         )
     if adjective := _starts_with(opening, _ADJECTIVES):
-        return objective, (f"I took “{adjective[0]}” as part of the objective, not of the timing.",)
+        return objective, (phrase("I took “{words}” as part of the objective, not of the timing.", words=adjective[0]),)
     if fields and fields.times and objective and re.fullmatch(_ADJECTIVES, fields.last, re.IGNORECASE):
-        return objective, (f"I took “{fields.last}” as part of the timing, not of the objective.",)
+        return objective, (phrase("I took “{words}” as part of the timing, not of the objective.", words=fields.last),)
     return objective, ()
 
 

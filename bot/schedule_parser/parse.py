@@ -11,6 +11,7 @@ from bot.schedule_parser.grammar import WORD_ENDS
 from bot.schedule_parser.resolve import ParsedTiming, Resolver, unreadable
 from bot.schedule_parser.timing import Cron, Timing
 from engine.values import Refusal
+from purser_common.language import phrase, plural_phrase
 
 FEWEST_MINUTES_APART = 5
 SLOTS_EXAMINED = 400  # more than a day of the densest schedule that is allowed
@@ -49,10 +50,10 @@ def split(text: str, now: float, zone: tzinfo) -> tuple[ParsedTiming, str]:
         objective, notes = objectives.after_timing(rest, None)
         parsed = _cron(" ".join(cron["line"].split()))
     else:
-        raise unreadable(text, "Say when first, and then what to do. ")
+        raise unreadable(text, phrase("Say when first, and then what to do."))
     _require_slots(parsed.timing, now)
     if ends_at and next(parsed.timing.slots(now, zone)) >= ends_at:
-        raise Refusal("That would end before its first time. Name a later end.", code="bad_timing")
+        raise Refusal(phrase("That would end before its first time. Name a later end."), code="bad_timing")
     return ParsedTiming(parsed.timing, parsed.notes + notes, ends_at), objective
 
 
@@ -61,11 +62,15 @@ def _cron(line: str) -> ParsedTiming:
         raise unreadable(line)
     if line.startswith("@"):
         if line[1:].lower() not in _NICKNAMES:
-            raise unreadable(line, f"Cron's names are {', '.join(f'@{name}' for name in _NICKNAMES)}. ")
+            raise unreadable(
+                line, phrase("Cron's names are {names}.", names=", ".join(f"@{name}" for name in _NICKNAMES))
+            )
         line = _NICKNAMES[line[1:].lower()]
     _, _, dates, _, weekdays = line.split()
     either = not (dates.startswith("*") or weekdays.startswith("*"))
-    return ParsedTiming(Cron(lines=(line,)), ("As in cron, a day counts if its date or its weekday fits.",) * either)
+    return ParsedTiming(
+        Cron(lines=(line,)), (phrase("As in cron, a day counts if its date or its weekday fits."),) * either
+    )
 
 
 def _require_slots(timing: Timing, now: float) -> None:
@@ -74,17 +79,25 @@ def _require_slots(timing: Timing, now: float) -> None:
         slots = list(islice(timing.slots(now, UTC), SLOTS_EXAMINED if isinstance(timing, Cron) else 2))
     except CronSimError as error:
         raise Refusal(
-            f"That can never happen: {str(error).lower()}. A cron line is minute (0-59), hour (0-23), a day that the "
-            "month has, month (1-12) and weekday (0-7, from Sunday), as in 0 9 * * 1-5.",
+            phrase(
+                "That can never happen: {error}. A cron line is minute (0-59), hour (0-23), a day that the month "
+                "has, month (1-12) and weekday (0-7, from Sunday), as in 0 9 * * 1-5.",
+                error=str(error).lower(),
+            ),
             code="bad_timing",
         ) from None
     if not slots:
         raise Refusal(
-            "That can never happen: no day fits. One that does is 0 9 1 * *, the 1st of every month.", code="bad_timing"
+            phrase("That can never happen: no day fits. One that does is 0 9 1 * *, the 1st of every month."),
+            code="bad_timing",
         )
     if any(later - earlier < FEWEST_MINUTES_APART * 60 for earlier, later in pairwise(slots)):
         raise Refusal(
-            f"That is too often. A schedule's runs are at least {FEWEST_MINUTES_APART} minutes apart.",
+            plural_phrase(
+                "That is too often. A schedule's runs are at least {count} minute apart.",
+                "That is too often. A schedule's runs are at least {count} minutes apart.",
+                FEWEST_MINUTES_APART,
+            ),
             code="schedule_too_frequent",
             minutes=FEWEST_MINUTES_APART,
         )

@@ -1,4 +1,7 @@
-"""The kinds of timing. A slot is a moment at which a schedule is due, and `slots` yields them in order."""
+"""The kinds of timing. A slot is a moment at which a schedule is due, and `slots` yields them in order.
+
+A timing is stored without its `words`, which are a phrase, so it is listed in the language of whoever reads it.
+"""
 
 import heapq
 from collections.abc import Iterator
@@ -9,7 +12,10 @@ from typing import Annotated, Literal
 from cronsim import CronSim
 from pydantic import Field
 
+from bot.schedule_parser import cron_words
 from engine.values import Value
+from purser_common.language import joined, phrase, plural_phrase
+from purser_common.language.phrases import in_other_words
 
 
 class Cron(Value):
@@ -31,7 +37,8 @@ class Cron(Value):
     def words(self) -> str:
         start = datetime.fromtimestamp(0, UTC)
         explained = [CronSim(line, start).explain().replace("31th", "31st") for line in self.lines]
-        return ", and ".join(text[0].lower() + text[1:] for text in explained)
+        english = ", and ".join(text[0].lower() + text[1:] for text in explained)
+        return in_other_words(english, joined(map(cron_words.described, self.lines), "; "))
 
 
 class Interval(Value):
@@ -47,7 +54,9 @@ class Interval(Value):
 
     @property
     def words(self) -> str:
-        return f"every {self.minutes} minutes" if self.minutes % 60 else f"every {self.minutes // 60} hours"
+        if self.minutes % 60:
+            return plural_phrase("every {count} minute", "every {count} minutes", self.minutes)
+        return plural_phrase("every {count} hour", "every {count} hours", self.minutes // 60)
 
 
 class EveryFewDays(Value):
@@ -64,8 +73,16 @@ class EveryFewDays(Value):
 
     @property
     def words(self) -> str:
-        period = f"{self.days} days" if self.days % 7 else f"{self.days // 7} weeks on {self.first:%A}"
-        return f"at {self.first:%H:%M} every {period}"
+        at = f"{self.first:%H:%M}"
+        if self.days % 7:
+            return plural_phrase("at {time} every {count} day", "at {time} every {count} days", self.days, time=at)
+        return plural_phrase(
+            "at {time} every {count} week on {weekday}",
+            "at {time} every {count} weeks on {weekday}",
+            self.days // 7,
+            time=at,
+            weekday=cron_words.weekday(self.first, f"{self.first:%A}"),
+        )
 
 
 class Once(Value):
@@ -77,7 +94,8 @@ class Once(Value):
 
     @property
     def words(self) -> str:
-        return "once"
+        # Translators: how often a schedule runs, as in "Runs once".
+        return phrase("once")
 
 
 Timing = Annotated[Cron | Interval | EveryFewDays | Once, Field(discriminator="kind")]

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from engine import zones
 from engine.values import Refusal, shortened
+from purser_common.language import phrase
 
 MACHINE_ZONE = "local"  # what tzlocal calls a zone that the machine has the rules of, but no name for
 
@@ -16,12 +17,15 @@ def read(given: str) -> str:
     """Turns what a person typed into the zone's name to store. Raises Refusal."""
     if (offset := _offset("".join(given.split()))) is not None:
         if not timedelta(hours=-12) <= offset <= timedelta(hours=14):
-            raise Refusal("Offsets go from UTC-12 to UTC+14.", code="bad_time_zone")
+            raise Refusal(phrase("Offsets go from UTC-12 to UTC+14."), code="bad_time_zone")
         return str(timezone(offset))
     try:
         return zones.zone_name(given[:100])
     except ValueError as error:
-        raise Refusal(f"{shortened(given, 60)} {error}.", code="bad_time_zone") from None
+        # Translators: {problem} is such as "is not a time zone".
+        raise Refusal(
+            phrase("{name} {problem}.", name=shortened(given, 60), problem=error), code="bad_time_zone"
+        ) from None
 
 
 def named(name: str) -> tzinfo:

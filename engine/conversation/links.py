@@ -19,6 +19,7 @@ MOST_KNOWN = 5000
 CHECKPOINTED = 200
 # As in "look at example.org/prices". A file's name fits too, and is harmless: the person wrote it.
 _WITHOUT_SCHEME = re.compile(r"(?<![\w@/.:-])(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,63}(?::\d{1,5})?(?:/[^\s<>\"]*)?")
+_CHINESE = re.compile("[\u3400-\u9fff]+")  # No space parts an address from the words around it.
 
 
 class KnownLinks:
@@ -85,7 +86,8 @@ def _remember(by_page: dict[tuple[str, str], str], addresses: Iterable[str]) -> 
 
 
 def _however_written(text: str) -> list[str]:
-    return [*readings(" ".join(f"https://{found}" for found in _WITHOUT_SCHEME.findall(text))), *readings(text)]
+    bare = [found for spelling in (text, _CHINESE.sub(" ", text)) for found in _WITHOUT_SCHEME.findall(spelling)]
+    return [*readings(" ".join(f"https://{found}" for found in bare)), *readings(text)]
 
 
 def _begins_like(address: str, others: Container[tuple[str, str]]) -> bool:

@@ -44,7 +44,9 @@ class MemoryTool(Tool[Change]):
     def risky(self, arguments: Change, context: ToolContext) -> bool:
         """Asks for consent once the model has read outside text, unless it only adds the person's own words."""
         words = _words(arguments.text)
-        if arguments.action == "add" and words and words <= _words(self._said):
+        # Chinese has no spaces, so there a part of a sentence is not a set of its "words".
+        is_own = words <= _words(self._said) or arguments.text.strip().rstrip(".。") in self._said
+        if arguments.action == "add" and words and is_own:
             return False
         return bool(self._thread.summary) or any(map(_from_outside, self._thread.visible))
 

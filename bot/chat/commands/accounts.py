@@ -2,13 +2,13 @@
 
 from bot.actions import connected_accounts
 from bot.actions.connected_accounts import Offer
-from bot.cards.text import lines, paragraphs, quoted
+from bot.cards.text import escaped, lines, paragraphs, quoted
 from bot.chat.commands.console import send_in_private
 from bot.chat.request import DEAD_BUTTON, Effect, Request
 from bot.records.credentials import LINK_SECONDS
-from channels.markdown import escape
 from engine import questions
 from engine.values import Refusal
+from purser_common.language import gettext, ngettext
 
 
 async def accounts(request: Request) -> Effect:
@@ -21,7 +21,7 @@ async def accounts(request: Request) -> Effect:
         case "disconnect", server if server:
             owner = await request.gateway.do(connected_accounts.disconnect, request.requester, server)
             outcome = await connected_accounts.revoke(request.services, server, owner)
-            return lambda _: escape(outcome)
+            return lambda _: escaped(outcome)
     return lambda _: _how(request)
 
 
@@ -39,25 +39,45 @@ async def _send_link(request: Request, server: str) -> Effect:
     link = await gateway.do(connected_accounts.make_link, request.requester, server, chat=request.address.chat)
     text = paragraphs(
         f"<{link}>",
-        f"Open this link to sign in to {quoted(server, 60)}. It works once, for {LINK_SECONDS // 60} minutes, and "
-        "also signs you in to the console. Don't pass it on.",
-        None if gateway.config.web.public_url else escape(connected_accounts.ONLY_HERE),
-        "`purser serve` has to be running for the link to open." if request.address.channel == "terminal" else None,
+        ngettext(
+            "Open this link to sign in to {server}. It works once, for {count} minute, and also signs you in to the "
+            "console. Don't pass it on.",
+            "Open this link to sign in to {server}. It works once, for {count} minutes, and also signs you in to the "
+            "console. Don't pass it on.",
+            LINK_SECONDS // 60,
+            server=quoted(server, 60),
+        ),
+        None if gateway.config.web.public_url else escaped(connected_accounts.ONLY_HERE),
+        gettext("`purser serve` has to be running for the link to open.")
+        if request.address.channel == "terminal"
+        else None,
     )
     return await send_in_private(request, text)
 
 
 async def _list(request: Request) -> Effect:
     offers = await connected_accounts.offers(request.services, request.requester)
-    text = paragraphs(lines(*map(_line, offers)), _how(request)) if offers else "No service here takes a sign-in."
+    text = (
+        paragraphs(lines(*map(_line, offers)), _how(request)) if offers else gettext("No service here takes a sign-in.")
+    )
     return lambda _: text
 
 
 def _line(offer: Offer) -> str:
-    state = "not connected" if not offer.grant else "needs signing in again" if offer.grant.lapsed else "connected"
-    return f"- **{quoted(offer.server, 60)}**: {state}{' (one account for everyone)' if offer.shared else ''}"
+    if not offer.grant:
+        # Translators: this and the next two are states of a person's account at another service.
+        state = gettext("not connected")
+    else:
+        state = gettext("needs signing in again") if offer.grant.lapsed else gettext("connected")
+    if offer.shared:
+        state = gettext("{state} (one account for everyone)", state=state)
+    return f"- **{quoted(offer.server, 60)}**: {state}"
 
 
 def _how(request: Request) -> str:
     connect, disconnect = (request.command(f"accounts {verb} NAME") for verb in ("connect", "disconnect"))
-    return f"{connect} sends you a private link to sign in. {disconnect} ends a sign-in."
+    return gettext(
+        "{connect} sends you a private link to sign in. {disconnect} ends a sign-in.",
+        connect=connect,
+        disconnect=disconnect,
+    )

@@ -21,7 +21,8 @@ from bot.chat.commands import (
     spending,
 )
 from bot.chat.commands.spoken import BotCommands
-from bot.chat.request import BUTTON_WORDS, Effect, Handler, Request
+from bot.chat.request import Effect, Handler, Request
+from bot.chat.words import BUTTON_WORDS, STOP_WORDS
 from engine.values import nearest
 from purser_common.language import gettext, phrase
 
@@ -128,10 +129,10 @@ COMMANDS = {
 ALIASES = {
     "start": "help",
     "schedules": "schedule",
-    "cancel": "stop",
     "models": "model",
     "reminders": "remind",
     "budgets": "budget",
+    **dict.fromkeys(STOP_WORDS, "stop"),
 }
 MONEY_WORDS = ("cap", "cost", "limit", "limits")
 

@@ -11,12 +11,13 @@ from engine.blueprints.library import Revision
 from engine.conversation import model_choice
 from engine.model.catalog import Model
 from engine.money import DOLLAR, dollars
+from purser_common.language import gettext
 
 
 async def new(request: Request) -> Effect:
     def effect(connection: Connection) -> str:
         chats.begin(connection, request.address)
-        return "This is a new conversation. Runs that are under way go on."
+        return gettext("This is a new conversation. Runs that are under way go on.")
 
     return effect
 
@@ -25,14 +26,14 @@ async def use(request: Request) -> Effect:
     def effect(connection: Connection) -> str:
         if request.text:
             chosen = request.do(connection, blueprints.choose, _scope(request), request.text)
-            for_everyone = request.at_top_level and not request.requester.private
-            whose = "Everyone's runs in this chat" if for_everyone else "Runs here"
-            return f"{whose} now use {_described(chosen)}"
+            if _is_for_everyone(request):
+                return gettext("Everyone's runs in this chat now use {blueprint}", blueprint=_described(chosen))
+            return gettext("Runs here now use {blueprint}", blueprint=_described(chosen))
         current = request.do(connection, blueprints.in_use, request.address)
         return lines(
-            f"Choose one with {request.command('use NAME')}:",
+            gettext("Choose one with {command}:", command=request.command("use NAME")),
             *(
-                f"- {_described(found)}{' ← in use' if found.id == current.id else ''}"
+                _choice(_described(found), in_use=found.id == current.id)
                 for found in request.do(connection, blueprints.listed)
             ),
         )
@@ -44,13 +45,17 @@ async def model(request: Request) -> Effect:
     def effect(connection: Connection) -> str:
         if request.text:
             chosen = request.do(connection, models.choose, _scope(request), request.text)
-            whom = " for everyone" if request.at_top_level and not request.requester.private else ""
-            return lines(f"I now answer here{whom} with {_priced(chosen)}.", "Runs keep their blueprint's models.")
+            return lines(
+                gettext("I now answer here for everyone with {model}.", model=_priced(chosen))
+                if _is_for_everyone(request)
+                else gettext("I now answer here with {model}.", model=_priced(chosen)),
+                gettext("Runs keep their blueprint's models."),
+            )
         current = request.do(connection, models.in_use, request.address)
         return lines(
-            f"Choose the one that answers here with {request.command('model NAME')}:",
+            gettext("Choose the one that answers here with {command}:", command=request.command("model NAME")),
             *(
-                f"- {_priced(found)}{' ← in use' if found.name == current else ''}"
+                _choice(_priced(found), in_use=found.name == current)
                 for found in model_choice.offered(request.services)
             ),
         )
@@ -63,16 +68,26 @@ def _scope(request: Request) -> Address:
     return chats.whole_chat(request.address) if request.at_top_level else request.address
 
 
+def _is_for_everyone(request: Request) -> bool:
+    return request.at_top_level and not request.requester.private
+
+
+def _choice(text: str, *, in_use: bool) -> str:
+    # Translators: marks the blueprint or model in a list that is chosen now.
+    return f"- {text} ← " + gettext("in use") if in_use else f"- {text}"
+
+
 def _priced(found: Model) -> str:
     assert found.price
     rates = found.price.tiers[0]
     read, written = (dollars(round(rate * DOLLAR)) for rate in (rates.input, rates.output))
-    return (
-        f"**{quoted(found.name)}** ({quoted(found.settings.model)}): {read} in and {written} out for a million tokens"
-    )
+    # Translators: a model's prices for input and for output.
+    prices = gettext("{read} in and {written} out for a million tokens", read=read, written=written)
+    return f"**{quoted(found.name)}** ({quoted(found.settings.model)}): {prices}"
 
 
 def _described(revision: Revision) -> str:
     blueprint = revision.blueprint
     about = f": {quoted(blueprint.description, 120)}" if blueprint.description else ""
-    return f"**{quoted(revision.name)}** (cap {dollars(blueprint.budget.cap)}){about}"
+    cap = gettext("cap {cap}", cap=dollars(blueprint.budget.cap))
+    return f"**{quoted(revision.name)}** ({cap}){about}"

@@ -16,6 +16,7 @@ from engine.files.sources.intake import safe_name
 from engine.memory import curated
 from engine.memory.curated import FILES, LIMITS, Target
 from engine.values import Refusal, id_for
+from purser_common.language import gettext, ngettext, pgettext, phrase
 
 
 async def memory(request: Request) -> Effect:
@@ -27,7 +28,7 @@ async def memory(request: Request) -> Effect:
     if verb in ("", "show"):
         return partial(_show, request)
     return lambda _: paragraphs(
-        "Nothing was changed. To add something, just tell me to remember it.", _instructions(request)
+        gettext("Nothing was changed. To add something, just tell me to remember it."), _instructions(request)
     )
 
 
@@ -48,10 +49,10 @@ async def forget_pressed(request: Request, argument: str) -> Effect:
     def effect(connection: Connection) -> None:
         asked = outbox.in_slot(connection, slot := _question_slot(request, question_id))
         if asked is None:
-            raise Refusal("Only the person who asked can decide this, in the chat where they asked.")
+            raise Refusal(phrase("Only the person who asked can decide this, in the chat where they asked."))
         if not asked.message.buttons:
-            raise Refusal("This has already been settled.")
-        outcome = _erase(request, connection) if choice == "erase" else "Nothing was erased."
+            raise Refusal(phrase("This has already been settled."))
+        outcome = _erase(request, connection) if choice == "erase" else gettext("Nothing was erased.")
         outbox.revise(connection, slot, Outgoing(markdown=outcome))
 
     return effect
@@ -59,15 +60,20 @@ async def forget_pressed(request: Request, argument: str) -> Effect:
 
 def _ask_to_erase(request: Request, connection: Connection) -> None:
     question_id = id_for(request.key)
+    asks = (
+        gettext("Erase all of your memory here?")
+        if request.requester.private
+        else gettext("Erase all of the shared memory here?")
+    )
     question = Outgoing(
         markdown=lines(
-            f"**Erase all of {'your' if request.requester.private else 'the shared'} memory here?**",
-            "That is both memory files and the past that I can search, and it can't be undone.",
-            f"To remove one entry, use {request.command('forget WORDS')}.",
+            f"**{asks}**",
+            gettext("That is both memory files and the past that I can search, and it can't be undone."),
+            gettext("To remove one entry, use {command}.", command=request.command("forget WORDS")),
         ),
         buttons=(
-            Button(label="Erase everything", payload=f"forget:{question_id}:erase", style="danger"),
-            Button(label="Keep it", payload=f"forget:{question_id}:keep"),
+            Button(label=pgettext("button", "Erase everything"), payload=f"forget:{question_id}:erase", style="danger"),
+            Button(label=pgettext("button", "Keep it"), payload=f"forget:{question_id}:keep"),
         ),
     )
     outbox.put_once(connection, request.address, question, _question_slot(request, question_id))
@@ -82,8 +88,8 @@ def _question_slot(request: Request, question_id: str) -> str:
 def _erase(request: Request, connection: Connection) -> str:
     request.do(connection, actions.erase, _owner(request))
     return lines(
-        "Erased: both memory files, and the past that I could search. Our conversation starts afresh.",
-        "The Memory Gateway keeps its own copy, which only its operator can erase."
+        gettext("Erased: both memory files, and the past that I could search. Our conversation starts afresh."),
+        gettext("The Memory Gateway keeps its own copy, which only its operator can erase.")
         if request.services.memory_gateway
         else None,
     )
@@ -93,33 +99,49 @@ def _forget_entry(request: Request, connection: Connection) -> str:
     try:
         target, entry = request.do(connection, actions.remove_entry, _owner(request), request.text)
     except actions.NoSingleEntry as refusal:
-        return f"{refusal} {request.command('memory')} shows them all."
+        return gettext("{refusal} {command} shows them all.", refusal=refusal, command=request.command("memory"))
     return paragraphs(
-        f"Removed from {FILES[target]}:",
+        gettext("Removed from {file}:", file=FILES[target]),
         code_block(entry),
-        f"Our conversations may still mention it. {request.command('forget all')} erases those too.",
+        gettext(
+            "Our conversations may still mention it. {command} erases those too.", command=request.command("forget all")
+        ),
     )
 
 
 def _show(request: Request, connection: Connection) -> str:
     texts = request.do(connection, actions.read, _owner(request)).texts
-    whose = "Your" if request.requester.private else "This group's"
+    private = request.requester.private
     if not any(texts.values()):
-        return paragraphs(f"{whose} memory is empty. Tell me what to remember.", _instructions(request))
+        empty = (
+            gettext("Your memory is empty. Tell me what to remember.")
+            if private
+            else gettext("This group's memory is empty. Tell me what to remember.")
+        )
+        return paragraphs(empty, _instructions(request))
     shown = [
         lines(
-            f"**{FILES[target]}** ({len(text):,} of {LIMITS[target]:,} characters)",
+            f"**{FILES[target]}** ({_fullness(target, text)})",
             code_block(text) if text else None,
         )
         for target, text in texts.items()
     ]
-    return paragraphs(f"{whose} memory:", *shown, _instructions(request))
+    return paragraphs(
+        gettext("Your memory:") if private else gettext("This group's memory:"), *shown, _instructions(request)
+    )
+
+
+def _fullness(target: Target, text: str) -> str:
+    return ngettext("{used} of {count} character", "{used} of {count} characters", LIMITS[target], used=len(text))
 
 
 def _instructions(request: Request) -> str:
-    return (
-        f"{request.command('memory export')} sends MEMORY.md and USER.md. To replace one, send it back with "
-        f"{request.caption('memory import')} as its caption. {request.command('forget all')} erases everything."
+    return gettext(
+        "{export} sends MEMORY.md and USER.md. To replace one, send it back with {caption} as its caption. "
+        "{forget} erases everything.",
+        export=request.command("memory export"),
+        caption=request.caption("memory import"),
+        forget=request.command("forget all"),
     )
 
 
@@ -133,7 +155,9 @@ async def _export(request: Request) -> Effect:
             files.append(File(name=name, path=services.workspaces.path(delivery)))
     if not files:
         return partial(_show, request)
-    advice = f"To replace one, send it back with {request.caption('memory import')} as its caption."
+    advice = gettext(
+        "To replace one, send it back with {caption} as its caption.", caption=request.caption("memory import")
+    )
     return lambda _: Outgoing(markdown=advice, files=tuple(files))
 
 
@@ -149,7 +173,7 @@ async def _import(request: Request, chosen: Target | None) -> Effect:
     def effect(connection: Connection) -> str:
         stored = request.do(connection, actions.write, _owner(request), texts)
         return lines(
-            *(f"Replaced {FILES[t]}: {len(text):,} of {LIMITS[t]:,} characters." for t, text in stored.items())
+            *(gettext("Replaced {file}: {size}.", file=FILES[t], size=_fullness(t, text)) for t, text in stored.items())
         )
 
     return effect
@@ -162,7 +186,7 @@ async def _text_of(request: Request, file: Attachment) -> str:
     except TooLarge:
         raise curated.too_large(name) from None
     except (Undeliverable, Misconfigured) as error:
-        raise Refusal(f"Can't download {name}: {error}.") from None
+        raise Refusal(phrase("Can't download {name}: {error}.", name=name, error=error)) from None
     return curated.decoded(name, data)
 
 

@@ -9,7 +9,7 @@ from bot.actions import runs
 from bot.cards import evidence
 from bot.cards import run as cards
 from bot.cards.run import card_slot
-from bot.cards.text import counted, lines, paragraphs, quoted
+from bot.cards.text import lines, paragraphs, quoted
 from bot.chat import attachments
 from bot.chat.commands import feedback
 from bot.chat.commands.earlier_files import sent_before
@@ -26,35 +26,43 @@ from engine.run.listing import Run
 from engine.run.starting import PreparedRun
 from engine.run.state import RunState
 from engine.values import Refusal, id_for
+from purser_common.language import gettext, ngettext, phrase
 
 MOST_LISTED = 10
-NOTHING_RUNNING = "Nothing is running here."
+NOTHING_RUNNING = phrase("Nothing is running here.")
 
 
 async def start(request: Request) -> Effect:
     if not request.text:
-        return await _ask_for_objective(request, "run", "compare X and Y")
+        # Translators: an example of an objective, after a command.
+        return await _ask_for_objective(request, "run", gettext("compare X and Y"))
     return await _start(request)
 
 
 async def quick(request: Request) -> Effect:
     if not request.text:
-        return await _ask_for_objective(request, "quick", "translate this into French")
+        # Translators: an example of an objective, after a command.
+        return await _ask_for_objective(request, "quick", gettext("translate this into French"))
     blueprint = await request.services.store.read(partial(library.named, name=library.QUICK))
     return await _start(request, blueprint.id, direct=True)
 
 
 async def _ask_for_objective(request: Request, command: str, example: str) -> Effect:
-    form = Form(command=command, title="Start a run", label="What do you want done?")
+    # Translators: a form's title, and the label of its field. Each has at most 45 characters.
+    title, label = gettext("Start a run"), gettext("What do you want done?")
+    form = Form(command=command, title=title, label=label)
     if await request.gateway.cue(request.incoming, form):
         return lambda _: None
-    return lambda _: f"Say what you want done, as in {request.command(f'{command} {example}')}."
+    return lambda _: gettext(
+        "Say what you want done, as in {command}.", command=request.command(f"{command} {example}")
+    )
 
 
 async def _start(request: Request, blueprint_id: str | None = None, *, direct: bool = False) -> Effect:
     if re.match(r"(--|—)cap\b", request.text):  # phones turn two hyphens into a dash
-        return lambda _: (
-            f"Nothing was started. Here, a run's cap comes from its blueprint; {request.command('use')} lists them."
+        return lambda _: gettext(
+            "Nothing was started. Here, a run's cap comes from its blueprint; {command} lists them.",
+            command=request.command("use"),
         )
     lifecycle.require_short(request.services, request.text)
     run_id = id_for(request.key)
@@ -111,7 +119,7 @@ def _stop_here(request: Request, connection: Connection) -> str | None:
     conversation_id = chats.conversation(connection, request.address)
     talking = conversation_id and conversations.stop(connection, conversation_id, request.requester)
     if talking and not any(run.person == request.requester.person for run in live):
-        return "Stopped."
+        return gettext("Stopped.")
     for run in _preferring_own(request, live):
         stop_run(request, run.id, connection)
     return None if live else NOTHING_RUNNING
@@ -123,17 +131,18 @@ def _stop_quoted(request: Request, connection: Connection) -> str | None:
         stop_run(request, run.id, connection)
         return None
     if request.replied_to and conversations.stop(connection, request.replied_to.job_id, request.requester):
-        return "Stopped."
-    return (
-        "Nothing was stopped, because I can't tell which run that message belongs to. Press Stop on the run's card,"
-        f" or send {request.command('stop')} without replying, to stop all of yours here."
+        return gettext("Stopped.")
+    return gettext(
+        "Nothing was stopped, because I can't tell which run that message belongs to. Press Stop on the "
+        "run's card, or send {command} without replying, to stop all of yours here.",
+        command=request.command("stop"),
     )
 
 
 async def stop_pressed(request: Request, run_id: str) -> Effect:
     def effect(connection: Connection) -> str:
         stop_run(request, run_id, connection)
-        return "Stopped."
+        return gettext("Stopped.")
 
     return effect
 
@@ -141,7 +150,7 @@ async def stop_pressed(request: Request, run_id: str) -> Effect:
 async def steer(request: Request) -> Effect:
     def effect(connection: Connection) -> str:
         if not request.text:
-            return f"Say what to change, as in {request.command('steer leave out 2019')}."
+            return gettext("Say what to change, as in {command}.", command=request.command("steer leave out 2019"))
         if not (live := _preferring_own(request, _live_here(request, connection))):
             return NOTHING_RUNNING
         return steer_run(request, live[0].id, connection)
@@ -151,7 +160,7 @@ async def steer(request: Request) -> Effect:
 
 def steer_run(request: Request, run_id: str, connection: Connection) -> str:
     request.do(connection, runs.steer, run_id, request.text)
-    return f"Noted. The next steps of `{run_id}` will see it."
+    return gettext("Noted. The next steps of {run} will see it.", run=f"`{run_id}`")
 
 
 async def status(request: Request) -> Effect:
@@ -161,18 +170,19 @@ async def status(request: Request) -> Effect:
     def effect(connection: Connection) -> str:
         live = _listed(request, connection, live=True)
         blueprint = library.current(connection, chats.blueprint_id(connection, request.address))
+        heading = ngettext("{count} unfinished run", "{count} unfinished runs", len(live))
         return paragraphs(
-            lines(f"**{counted(len(live), 'unfinished run')}**", _shown(request, connection, live))
-            if live
-            else "Nothing is running.",
-            f"Runs here use the blueprint {quoted(blueprint.name)}.",
+            lines(f"**{heading}**", _shown(request, connection, live)) if live else gettext("Nothing is running."),
+            gettext("Runs here use the blueprint {blueprint}.", blueprint=quoted(blueprint.name)),
         )
 
     return effect
 
 
 async def recent(request: Request) -> Effect:
-    return lambda connection: _shown(request, connection, _listed(request, connection)) or "There are no runs yet."
+    return lambda connection: (
+        _shown(request, connection, _listed(request, connection)) or gettext("There are no runs yet.")
+    )
 
 
 async def details(request: Request, run_id: str) -> Effect:
@@ -204,7 +214,7 @@ async def sources(request: Request, run_id: str) -> Effect:
 
 def _work_of(connection: Connection, run: Run) -> RunState:
     if (state := RunState.load(connection, run.id)).pruned:
-        raise Refusal("That run's work is no longer kept.", code="run_pruned", run=run.id)
+        raise Refusal(phrase("That run's work is no longer kept."), code="run_pruned", run=run.id)
     return state
 
 
@@ -224,7 +234,7 @@ def _shown(request: Request, connection: Connection, found: list[Run]) -> str:
         return f"{cards.one_line(run)} · {quoted(people.find(connection, run.person).name or run.person, 40)}"
 
     older = len(found) - MOST_LISTED
-    return lines(*map(line, found[:MOST_LISTED]), f"… and {older} more." if older > 0 else None)
+    return lines(*map(line, found[:MOST_LISTED]), gettext("… and {count} more.", count=older) if older > 0 else None)
 
 
 def _live_here(request: Request, connection: Connection, *, only_this_conversation: bool = False) -> list[Run]:

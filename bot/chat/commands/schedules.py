@@ -19,9 +19,10 @@ from channels.messages import Outgoing
 from engine.links import links
 from engine.run.lifecycle import require_short
 from engine.values import Refusal, id_for
+from purser_common.language import gettext, joined, phrase, translated
 
 _CHANGES = {"pause": changes.pause, "resume": changes.resume, "delete": changes.delete, "run": changes.fire_now}
-_KEEP_THEIR_ZONE = "The schedules that you have keep the zone that they were saved with."
+_KEEP_THEIR_ZONE = phrase("The schedules that you have keep the zone that they were saved with.")
 _DECISIONS = {"save": proposals.save, "discard": proposals.discard}
 
 
@@ -38,12 +39,13 @@ async def schedule(request: Request) -> Effect:
             return partial(_on_one, request, verb, schedule_id)
         case _, [] if verb in (*_CHANGES, "show", "cap"):
             return lambda _: paragraphs(
-                f"Which one? {request.command('schedules')} lists them.", _how_to_change(request)
+                gettext("Which one? {command} lists them.", command=request.command("schedules")),
+                _how_to_change(request),
             )
         case _ if verb in (*_CHANGES, "show", "cap", "help", "stop", "cancel", "remove", "edit"):
             return lambda _: paragraphs(_how_to_make(request), _how_to_change(request))
     if request.incoming.files:
-        raise Refusal("A schedule can't keep files. Put what its runs need, or a link to it, in the objective.")
+        raise Refusal(phrase("A schedule can't keep files. Put what its runs need, or a link to it, in the objective."))
     require_short(request.services, request.text)
     return partial(_propose, request)
 
@@ -52,9 +54,9 @@ async def watch(request: Request) -> Effect:
     require_short(request.services, request.text)
     if not (found := links(request.text)) or request.text.startswith(found[0]):
         example = request.command("watch every day at 9: https://example.org/offer tell me when the price drops")
-        return lambda _: f"Say when, which page and what matters, as in {example}."
+        return lambda _: gettext("Say when, which page and what matters, as in {example}.", example=example)
     if len(found) > 1:
-        return lambda _: "A watch looks at one page. Make one for each link."
+        return lambda _: gettext("A watch looks at one page. Make one for each link.")
     page = await watching.first_look(request.services, request.requester.person, found[0])
     return partial(_propose, request, page=page)
 
@@ -84,10 +86,12 @@ async def timezone(request: Request) -> Effect:
         now = datetime.fromtimestamp(request.services.clock(), zones.named(own.name))
         is_offset = zones.ignores_summer_time(own.name)
         return lines(
-            f"Your time zone is {escape(own.name)}, where it is {now:%H:%M}.",
-            "That is a fixed offset. To follow summer time, name a city." if is_offset else None,
-            _KEEP_THEIR_ZONE if own.has_schedules_elsewhere else None,
-            None if request.text else f"Change it as in {request.command('timezone Europe/Berlin')}.",
+            gettext("Your time zone is {zone}, where it is {time}.", zone=escape(own.name), time=f"{now:%H:%M}"),
+            gettext("That is a fixed offset. To follow summer time, name a city.") if is_offset else None,
+            translated(_KEEP_THEIR_ZONE) if own.has_schedules_elsewhere else None,
+            None
+            if request.text
+            else gettext("Change it as in {command}.", command=request.command("timezone Europe/Berlin")),
         )
 
     return effect
@@ -101,7 +105,7 @@ def _propose(request: Request, connection: Connection, page: watching.Page | Non
 def _list(request: Request, connection: Connection, *, everyones: bool) -> Outgoing | str:
     if found := request.do(connection, views.statuses, request.services.periods.zone, everyones=everyones):
         return cards.statuses(found, _how_to_change(request))
-    return paragraphs("Nothing is scheduled.", _how_to_make(request))
+    return paragraphs(gettext("Nothing is scheduled."), _how_to_make(request))
 
 
 def _on_one(request: Request, verb: str, schedule_id: str, connection: Connection, *, usd: str = "") -> Outgoing | None:
@@ -122,16 +126,23 @@ def _on_one(request: Request, verb: str, schedule_id: str, connection: Connectio
             request.do(connection, _CHANGES[verb], schedule_id)
         return cards.statuses([request.do(connection, views.status, schedule_id, request.services.periods.zone)])
     except Missing as missing:
-        raise Missing(f"{missing} {request.channel.command_prefix}schedules lists them.", code=missing.code) from None
+        advice = phrase("{command} lists them.", command=f"{request.channel.command_prefix}schedules")
+        raise Missing(joined([str(missing), advice]), code=missing.code) from None
 
 
 def _how_to_make(request: Request) -> str:
     return lines(
-        f"Say when and what, as in {request.command('schedule every weekday at 9 sum up the news on batteries')}.",
-        f"Times that work: {', '.join(f'`{example}`' for example in EXAMPLES)}.",
+        gettext(
+            "Say when and what, as in {command}.",
+            command=request.command("schedule every weekday at 9 sum up the news on batteries"),
+        ),
+        # Translators: the examples stay English, since the command reads only that.
+        gettext("Times that work: {examples}.", examples=", ".join(f"`{example}`" for example in EXAMPLES)),
     )
 
 
 def _how_to_change(request: Request) -> str:
     ways = (*(f"{verb} ID" for verb in _CHANGES), "cap ID USD")
-    return f"Change one with {', '.join(request.command(f'schedule {way}') for way in ways)}."
+    return gettext(
+        "Change one with {commands}.", commands=", ".join(request.command(f"schedule {way}") for way in ways)
+    )

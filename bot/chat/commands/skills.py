@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from bot.actions import learning
 from bot.actions import skills as actions
 from bot.cards import skills as cards
-from bot.cards.text import paragraphs
+from bot.cards.text import escaped, paragraphs
 from bot.chat.request import DEAD_BUTTON, Effect, Request
 from bot.records import outbox
 from channels.errors import Misconfigured, TooLarge, Undeliverable
@@ -19,6 +19,7 @@ from engine.skills import library, packages, reports, review
 from engine.skills.format import SKILL_FILE, decoded
 from engine.skills.library import PENDING, Version
 from engine.values import Refusal
+from purser_common.language import gettext, phrase, translated
 
 MOST_LISTED = 30
 _WAYS = ("NAME", "review NAME [N]", "import", "edit NAME [N]", "check", "retire NAME", "rollback NAME [N]")
@@ -36,7 +37,7 @@ async def skills(request: Request) -> Effect:
         return await _check_drafts(request)
     name, number = _name_and_number(rest)
     if verb != "import" and not name:
-        raise Refusal(f"Name a skill, as in: skills {verb} NAME")
+        raise Refusal(phrase("Name a skill, as in: {command}", command=f"skills {verb} NAME"))
     upload = await _upload(request) if verb in ("import", "edit") else None
     imported = await asyncio.to_thread(packages.read_bytes, upload) if verb == "import" and upload else None
 
@@ -44,7 +45,9 @@ async def skills(request: Request) -> Effect:
         by = request.requester
         if verb == "import":
             if not imported:
-                raise Refusal(f"Send a {SKILL_FILE} or a zip with that command, or reply to one with it.")
+                raise Refusal(
+                    phrase("Send a {file} or a zip with that command, or reply to one with it.", file=SKILL_FILE)
+                )
             return _drafted(request, request.do(connection, actions.import_skill, imported))
         version = request.do(connection, actions.find, name, number)
         match verb:
@@ -53,9 +56,9 @@ async def skills(request: Request) -> Effect:
             case "edit":
                 return _to_edit(request, version)
             case "retire":
-                return escape(cards.decided(request.do(connection, actions.retire, name)))
+                return escaped(cards.decided(request.do(connection, actions.retire, name)))
             case "rollback":
-                return escape(cards.decided(request.do(connection, actions.roll_back, name, number)))
+                return escaped(cards.decided(request.do(connection, actions.roll_back, name, number)))
         card = cards.for_review(review.dossier(connection, by, version.name, version.number), request.services)
         outbox.put(connection, request.address, card, cards.slot(version) + request.key)
         return None
@@ -80,7 +83,9 @@ async def pressed(request: Request, argument: str) -> Effect:
             version = request.do(connection, actions.publish, version.name, version.number)
         else:
             version = request.do(connection, actions.reject, version.name, version.number)
-        return f"{version.label} is {version.standing}."
+        if version.state == "published":
+            return gettext("{skill} is published.", skill=version.label)
+        return gettext("{skill} is rejected.", skill=version.label)
 
     return effect
 
@@ -93,9 +98,9 @@ async def _check_drafts(request: Request) -> Effect:
     )
     if requested.task is None:
         outcome = await requested.outcome()
-        return lambda _: escape(outcome)
+        return lambda _: escaped(outcome)
     gateway.in_background(learning.report_in_chat(gateway.services, requested, request.address))
-    return lambda _: "The drafts' reports are being made."
+    return lambda _: gettext("The drafts' reports are being made.")
 
 
 def _list(request: Request, connection: Connection) -> str:
@@ -105,24 +110,26 @@ def _list(request: Request, connection: Connection) -> str:
     found = [row for row in skill_uses.figures(connection, by, name) if name or row[0].state in (*PENDING, "published")]
     safety = reports.safety_results(connection, by)
     return paragraphs(
-        cards.UNDER_WAY if learning.under_way(request.gateway.within(connection), by) else None,
+        translated(cards.UNDER_WAY) if learning.under_way(request.gateway.within(connection), by) else None,
         *(cards.one_version(v, figures, safety.get((v.name, v.number))) for v, figures in found[:MOST_LISTED]),
-        f"… and {len(found) - MOST_LISTED} more." if found[MOST_LISTED:] else None,
-        None if found else "There are no skills yet. They are learnt from runs that people accept, or imported.",
-        f"Use {', '.join(request.command(f'skills {way}') for way in _WAYS)}." if by.admin else None,
+        gettext("… and {count} more.", count=len(found) - MOST_LISTED) if found[MOST_LISTED:] else None,
+        None
+        if found
+        else gettext("There are no skills yet. They are learnt from runs that people accept, or imported."),
+        gettext("Use {ways}.", ways=", ".join(request.command(f"skills {way}") for way in _WAYS)) if by.admin else None,
     )
 
 
 def _require_reviewer(request: Request) -> None:
     request.requester.require_admin()
     if not request.requester.private:
-        raise Refusal("Skills are reviewed in a private chat, since a draft may hold someone's details.")
+        raise Refusal(phrase("Skills are reviewed in a private chat, since a draft may hold someone's details."))
 
 
 def _name_and_number(text: str) -> tuple[str, int | None]:
     name, number, *_ = [*text.split(), "", ""]
     if not (digits := number.lower().removeprefix("v")).isdecimal() and number:
-        raise Refusal("A version is a number, such as 2.")
+        raise Refusal(phrase("A version is a number, such as 2."))
     return name, int(digits[:9]) if number else None
 
 
@@ -131,24 +138,28 @@ async def _upload(request: Request) -> bytes | None:
     if not (files := incoming.files or (incoming.quoted.files if incoming.quoted else ())):
         return None
     if len(files) > 1:
-        raise Refusal(f"Send one file: a {SKILL_FILE}, or a zip of the skill's folder.")
+        raise Refusal(phrase("Send one file: a {file}, or a zip of the skill's folder.", file=SKILL_FILE))
     try:
         async with request.services.toolbox.capacity.share(request.requester.person).turn("uploads"):
             return await request.channel.download(files[0], packages.MOST_BYTES)
     except TooLarge:
-        raise packages.too_many_bytes("That file") from None
+        raise packages.too_many_bytes(phrase("That file")) from None
     except (Undeliverable, Misconfigured) as error:
-        raise Refusal(f"Can't download that file: {error}.") from None
+        raise Refusal(phrase("Can't download that file: {error}.", error=error)) from None
 
 
 def _to_edit(request: Request, version: Version) -> Outgoing:
     workspaces, command = request.services.workspaces, request.command(f"skills edit {version.name} {version.number}")
     copy = workspaces.store(version.job_id, SKILL_FILE, request.services.mask(version.text).encode())
     return Outgoing(
-        markdown=f"Change this file, and send it back with {command}.",
+        markdown=gettext("Change this file, and send it back with {command}.", command=command),
         files=(File(name=copy.name, path=workspaces.path(copy)),),
     )
 
 
 def _drafted(request: Request, version: Version) -> str:
-    return f"{escape(version.label)} is a draft. It needs new reports: {request.command('skills check')} makes them."
+    return gettext(
+        "{skill} is a draft. It needs new reports: {command} makes them.",
+        skill=escape(version.label),
+        command=request.command("skills check"),
+    )

@@ -1,7 +1,7 @@
 """The `usage` command, which says what was spent."""
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import date
+from datetime import date, datetime, time
 
 from sqlalchemy import Connection
 
@@ -14,6 +14,7 @@ from engine.money import cost_in_words, dollars
 from engine.questions import limit_name
 from engine.requester import Requester
 from engine.services import Services
+from purser_common.language import date_in_words, gettext, translated
 
 MOST_ROWS = 7
 
@@ -44,7 +45,7 @@ def report(
 
     def run_name(run_id: str | None) -> str:
         if run_id is None:
-            return "outside runs"
+            return gettext("outside runs")
         run = run_costs.runs.get(run_id)
         # In a group, the objective of a run from another chat stays private.
         if run and (viewer.private or run.place == viewer.place):
@@ -53,41 +54,56 @@ def report(
 
     def person_name(person: str | None) -> str:
         if person in spending.OTHER_PAYERS:
-            return spending.OTHER_PAYERS[person]
+            return translated(spending.OTHER_PAYERS[person])
         name = found.names.get(person or "")
         return quoted(f"{name} ({person})" if name else person or "", 80)
 
     def heading_for(row: Spending) -> str:
         month_end = outlook.of_row(found, "budget", row) if row.key else None
-        return f", heading for {dollars(month_end)}" if month_end else ""
+        # Translators: what a budget will have spent by the end of the month.
+        return ", " + gettext("heading for {cost}", cost=dollars(month_end)) if month_end else ""
 
     by_chat, by_budget = found.spent.by("chat"), [] if budget else found.spent.by("budget")
     if not viewer.private and (elsewhere := [row for row in by_chat if row.key != viewer.place]):
-        by_chat = [*(row for row in by_chat if row.key == viewer.place), summed(elsewhere, "Other chats")]
-    total, who = found.spent.total, "Everyone" if found.of_everyone else quoted(viewer.label, 60)
-    who = f"The {quoted(budget.name)} budget" if budget else who
-    period = f"since {_day(since)}" if until == today else f"from {_day(since)} to {_day(until)}"
+        by_chat = [*(row for row in by_chat if row.key == viewer.place), summed(elsewhere, gettext("Other chats"))]
+    total = found.spent.total
+    cost, period = cost_in_words(total.cost, total.assumed), _period(since, until, today)
+    if budget:
+        # Translators: {period} is such as "since 1 May", here and in the next two.
+        heading = gettext("The {name} budget spent {cost} {period}", name=quoted(budget.name), cost=cost, period=period)
+    elif found.of_everyone:
+        heading = gettext("Everyone spent {cost} {period}", cost=cost, period=period)
+    else:
+        heading = gettext("{name} spent {cost} {period}", name=quoted(viewer.label, 60), cost=cost, period=period)
     return paragraphs(
         lines(
-            f"**{who} spent {cost_in_words(total.cost, total.assumed)} {period}**",
-            f"That includes {own_key_in_words(total.own_key, total.assumed)}." if total.own_key else None,
-            about_assumed(total.assumed) if total.assumed else None,
-            f"A further {dollars(total.written_off)} was written off." if total.written_off else None,
+            f"**{heading}**",
+            gettext("That includes {cost}.", cost=own_key_in_words(total.own_key, total.assumed))
+            if total.own_key
+            else None,
+            translated(about_assumed(total.assumed)) if total.assumed else None,
+            gettext("A further {cost} was written off.", cost=dollars(total.written_off))
+            if total.written_off
+            else None,
             *(() if budget else _standing(connection, services, viewer, outlook if until == today else None)),
         ),
-        _section("By day", found.spent.by("day")[::-1], str),
-        _section("By person", found.spent.by("person"), person_name) if found.of_everyone else None,
-        _section("By budget", by_budget, lambda name: quoted(name or "in no budget"), heading_for)
+        _section(gettext("By day"), found.spent.by("day")[::-1], str),
+        _section(gettext("By person"), found.spent.by("person"), person_name) if found.of_everyone else None,
+        _section(gettext("By budget"), by_budget, lambda name: quoted(name or gettext("in no budget")), heading_for)
         if any(row.key for row in by_budget)
         else None,
         _section(
-            "By chat", by_chat, lambda chat: "This chat" if chat == viewer.place else quoted(found.chat_name(chat), 80)
+            gettext("By chat"),
+            by_chat,
+            lambda chat: gettext("This chat") if chat == viewer.place else quoted(found.chat_name(chat), 80),
         ),
-        _section("By blueprint", found.spent.by("blueprint"), lambda name: quoted(name or "outside runs"))
+        _section(
+            gettext("By blueprint"), found.spent.by("blueprint"), lambda name: quoted(name or gettext("outside runs"))
+        )
         if budget
         else None,
-        _section("By run", run_costs.rows, run_name),
-        _section("By stage", found.spent.by("stage"), str),
+        _section(gettext("By run"), run_costs.rows, run_name),
+        _section(gettext("By stage"), found.spent.by("stage"), str),
     )
 
 
@@ -96,20 +112,31 @@ def _standing(
 ) -> Iterator[str]:
     periods, now = services.periods, services.clock()
     if outlook and outlook.spent:
-        yield f"At this rate the month ends at {dollars(outlook.month_end)}."
+        yield gettext("At this rate the month ends at {cost}.", cost=dollars(outlook.month_end))
     yield from map(_limit_line, spending.limits(connection, viewer, periods, now))
     managed = [name for name, one in periods.budgets.in_force(connection).items() if viewer.person in one.managers]
     if managed and viewer.private:
-        yield f"You manage {quoted(', '.join(managed), 400)}. The command `budget` shows all that is spent there."
+        yield gettext(
+            "You manage {budgets}. The command `budget` shows all that is spent there.",
+            budgets=quoted(", ".join(managed), 400),
+        )
+
+
+def _period(since: date, until: date, today: date) -> str:
+    if until == today:
+        return gettext("since {day}", day=_day(since))
+    return gettext("from {first} to {last}", first=_day(since), last=_day(until))
 
 
 def _day(day: date) -> str:
-    return f"{day.day} {day:%B}"
+    return date_in_words(datetime.combine(day, time()), "MMMMd", f"{day.day} {day:%B}")
 
 
 def _limit_line(use: spending.LimitUse) -> str:
-    figures = cost_in_words(use.spent, use.assumed, use.ceiling)
-    return f"{bar(use.spent, use.ceiling)} {figures}, {limit_name(use.limit.scope)} limit"
+    figures = translated(cost_in_words(use.spent, use.assumed, use.ceiling))
+    # Translators: {name} is such as "personal daily".
+    limit = gettext("{name} limit", name=limit_name(use.limit.scope))
+    return f"{bar(use.spent, use.ceiling)} {figures}, {limit}"
 
 
 def _section(
@@ -119,7 +146,11 @@ def _section(
     note: Callable[[Spending], str] = lambda _: "",
 ) -> str | None:
     shown, rest = rows[:MOST_ROWS], rows[MOST_ROWS:]
-    listed = [f"- {name(row.key)}: {cost_in_words(row.cost, row.assumed)}{note(row)}" for row in shown]
+    listed = [f"- {name(row.key)}: {translated(cost_in_words(row.cost, row.assumed))}{note(row)}" for row in shown]
     more = summed(rest)
-    others = f"- {len(rest)} more: {cost_in_words(more.cost, more.assumed)}" if rest else None
+    others = (
+        "- " + gettext("{count} more: {cost}", count=len(rest), cost=cost_in_words(more.cost, more.assumed))
+        if rest
+        else None
+    )
     return lines(f"**{title}**", *listed, others) if rows else None

@@ -6,10 +6,13 @@ from collections.abc import Collection
 from datetime import UTC
 from difflib import get_close_matches
 
+from bot.actions.languages import AUTOMATIC
+from bot.chat.words import STOP_COMMANDS, bare
 from bot.schedule_parser import reminders
 from channels.commands import Commands, first_word
 from channels.messages import Command
 from engine.links import links
+from purser_common.language import language_of
 
 _TAKE_ANY_TEXT = frozenset({"run", "steer"})
 _ALIASES = frozenset({"models", "reminders", "schedules"})
@@ -37,9 +40,9 @@ class BotCommands(Commands):
 
     def in_message(self, text: str, *, mentioned: bool, private: bool) -> Command | None:
         # In a run's thread a bare "stop" would otherwise be taken for a correction, and the run would go on spending.
-        if mentioned or private or text.lower().strip("/.!") == "stop":
-            return _read(text, self, mentioned=mentioned)
-        return None
+        if bare(text).lstrip("/") in STOP_COMMANDS:
+            return Command(name="stop")
+        return _read(text, self, mentioned=mentioned) if mentioned or private else None
 
     def takes_people(self, text: str) -> bool:
         command = self.after_prefix(text)
@@ -100,6 +103,8 @@ def _is_argument_of(name: str, words: list[str], known: Collection[str]) -> bool
     """Says whether the words read as this command's argument."""
     if name in ("use", "model"):
         return len(words) <= 1 and not _FILLER_WORDS.intersection(words)
+    if name == "language":
+        return len(words) == 1 and (words[0] == AUTOMATIC or language_of(words[0]) is not None)
     if name == "new":
         return False
     if name == "help":
