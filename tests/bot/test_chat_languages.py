@@ -5,9 +5,12 @@ from gettext import NullTranslations
 
 import pytest
 
+from bot.cards import run as cards
 from bot.records import chats
 from channels.messages import Address
-from purser_common.language import LANGUAGES
+from engine.events import RunEnded
+from engine.run.state import RunState
+from purser_common.language import LANGUAGES, phrase, speaking
 from purser_common.language.locales import ENGLISH, locale
 
 
@@ -62,6 +65,23 @@ async def test_a_private_chat_has_its_persons_language_from_the_first_message(pu
         await purser.settle()
         assert person.showing(f"{language}→Finished")
         assert all(f"{language}→" in text for text in person.texts if "The composed answer" not in text)
+
+
+async def test_a_finish_line_translates_a_stored_phrase_and_shows_an_older_reason_as_it_is(purser, ada):
+    await purser.start()
+    await ada.command("run compare X and Y")
+    await purser.settle()
+    [run] = await purser.runs()
+    state = await purser.read(lambda connection: RunState.load(connection, run.id))
+    stored = state.end.model_dump(mode="json") | {"state": "failed"}
+
+    def finish_line(reason):
+        state.end = RunEnded.model_validate_json(RunEnded(**stored | {"reason": reason}).model_dump_json())
+        with speaking("de"):
+            return cards.finish(run, state).markdown.splitlines()
+
+    assert "It broke" in finish_line("It broke")
+    assert "de→It broke" in finish_line(phrase("It broke"))
 
 
 async def test_telegram_gets_a_menu_for_each_language_and_the_configs_for_everyone_else(purser, telegram):
