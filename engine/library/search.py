@@ -44,7 +44,8 @@ class Hit:
 
 
 def by_words(connection: Connection, owners: Sequence[str], query: str, most: int = MOST_FOUND) -> list[Hit]:
-    wanted = terms.of_query(query[:LONGEST_QUERY])
+    asked = terms.terms(query[:LONGEST_QUERY])
+    wanted = terms.telling(asked)
     held = connection.execute(select(library_shelves).where(library_shelves.c.owner.in_(owners))).all()
     if not (wanted and held):
         return []
@@ -61,7 +62,8 @@ def by_words(connection: Connection, owners: Sequence[str], query: str, most: in
     read = select(passages.c.id, passages.c.terms).join(documents, documents.c.id == passages.c.document_id)
     rows = connection.execute(read.where(passages.c.id.in_(candidates), _is_visible(owners))).all()
     average = sum(len(row.terms) for row in rows) / (len(rows) or 1)
-    best = heapq.nlargest(most, rows, key=lambda row: (_score(row.terms, weights, average), -row.id))
+    pairs = {f" {one} {other} ": weights.get(one, 0) + weights.get(other, 0) for one, other in pairwise(asked)}
+    best = heapq.nlargest(most, rows, key=lambda row: (_score(row.terms, weights, pairs, average), -row.id))
     found = hits(connection, owners, passages.c.id.in_([row.id for row in best]))
     return [found[row.id] for row in best]
 
@@ -114,7 +116,7 @@ def _rarity(count: int, total: int) -> float:
     return math.log(1 + (max(total - frequency, 0) + 0.5) / (frequency + 0.5))
 
 
-def _score(stored: str, weights: Mapping[str, float], average_length: float) -> float:
+def _score(stored: str, weights: Mapping[str, float], pairs: Mapping[str, float], average_length: float) -> float:
     """BM25, with more for a term that the passage is about, and for two that stand together as in the query."""
     spaced, score = f"{stored} ", 0.0
     damping = SATURATION * (1 - LENGTH_WEIGHT + LENGTH_WEIGHT * len(stored) / average_length)
@@ -122,5 +124,4 @@ def _score(stored: str, weights: Mapping[str, float], average_length: float) -> 
         if count := spaced.count(f" {term} "):
             is_topic = f" {TOPIC}{term} " in spaced
             score += weight * (count * (SATURATION + 1) / (count + damping) + TOPIC_BONUS * is_topic)
-    together = (pair for pair in pairwise(weights) if f" {' '.join(pair)} " in spaced)
-    return score + sum(NEIGHBOUR_BONUS * (weights[first] + weights[second]) for first, second in together)
+    return score + NEIGHBOUR_BONUS * sum(weight for pair, weight in pairs.items() if pair in spaced)

@@ -31,6 +31,19 @@ _NEWEST = Prepared(
     .order_by(documents.c.added_at.desc())
     .limit(3)
 )
+# A folder runs these for each of its thousands of files, while chats wait for the writer.
+_THIS, _OWNERS = documents.c.id == bindparam("document"), documents.c.owner == bindparam("of")
+_SHELF = Prepared(select(shelves).where(shelves.c.owner == bindparam("of")))
+_NAMED = Prepared(select(documents).where(_OWNERS, documents.c.key == bindparam("named")))
+_DRAFTS = Prepared(select(documents.c.id, documents.c.added_at).where(_OWNERS, documents.c.key.is_(None)))
+_STORED = Prepared(select(documents.c.id).where(_THIS))
+_INSERT_DOCUMENT, _INSERT_PASSAGE = Prepared(insert(documents)), Prepared(insert(passages))
+_CHANGE = Prepared(update(documents).where(_THIS))
+_COUNT = Prepared(
+    update(shelves)
+    .where(shelves.c.owner == bindparam("of"))
+    .values({name: shelves.c[name] + bindparam(f"more_{name}") for name in ("documents", "passages", "characters")})
+)
 
 
 @dataclass(frozen=True)
@@ -72,8 +85,8 @@ def tag(owner: str) -> str:
 
 
 def shelf(connection: Connection, owner: str) -> Shelf:
-    row = connection.execute(select(shelves).filter_by(owner=owner)).first()
-    return Shelf(**row._mapping) if row else Shelf(owner)
+    row = _SHELF.first(connection, of=owner)
+    return Shelf(**row._asdict()) if row else Shelf(owner)
 
 
 def every_shelf(connection: Connection) -> list[Shelf]:
@@ -90,7 +103,8 @@ def get(connection: Connection, document_id: str) -> Document | None:
 
 
 def named(connection: Connection, owner: str, name: str) -> Document | None:
-    return next(iter(_where(connection, documents.c.owner == owner, documents.c.key == name.casefold())), None)
+    row = _NAMED.first(connection, of=owner, named=name.casefold())
+    return Document(**row._asdict()) if row else None
 
 
 def by_names(connection: Connection, owner: str, names: Sequence[str]) -> dict[str, Document]:
@@ -141,12 +155,10 @@ def require_room(connection: Connection, new: Document, settings: LibrarySetting
 
 
 def begin_draft(connection: Connection, draft: Document) -> None:
-    left_over = documents.c.key.is_(None) & (documents.c.added_at < draft.added_at - DRAFT_SECONDS)
-    # The age is no condition of the query, or SQLite would go by that index and read every old document.
-    for row in connection.execute(select(documents.c.id, left_over).filter_by(owner=draft.owner, key=None)).all():
-        if row[1]:
-            discard_draft(connection, row.id)
-    connection.execute(insert(documents).values(**vars(draft)))
+    for other in _DRAFTS.all(connection, of=draft.owner):
+        if other.added_at < draft.added_at - DRAFT_SECONDS:
+            _delete(connection, other.id)
+    _INSERT_DOCUMENT.run(connection, **vars(draft))
 
 
 def extend_draft(connection: Connection, draft: Document, first: int, more: Sequence[tuple[str, str, str]]) -> None:
@@ -156,7 +168,7 @@ def extend_draft(connection: Connection, draft: Document, first: int, more: Sequ
         {"document_id": draft.id, "number": number, "place": place, "text": text, "terms": f"{own} {terms}".strip()}
         for number, (place, text, terms) in enumerate(more, first)
     ]
-    connection.execute(insert(passages), rows)
+    _INSERT_PASSAGE.run_many(connection, rows)
 
 
 def discard_draft(connection: Connection, draft_id: str) -> None:
@@ -171,7 +183,7 @@ def publish(connection: Connection, draft: Document, settings: LibrarySettings) 
     if old := named(connection, draft.owner, draft.name):
         remove(connection, old)
     new = replace(draft, key=draft.name.casefold(), version=old.version + 1 if old else 1)
-    connection.execute(update(documents).filter_by(id=new.id).values(key=new.key, version=new.version))
+    _CHANGE.run(connection, document=new.id, key=new.key, version=new.version)
     _count(connection, new, +1)
     return new
 
@@ -190,13 +202,13 @@ def move_group(connection: Connection, old_place: str, new_place: str) -> None:
             continue
         retagged = func.replace(passages.c.terms, tag(old), tag(new))
         connection.execute(update(passages).filter_by(document_id=document.id).values(terms=retagged))
-        connection.execute(update(documents).filter_by(id=document.id).values(owner=new))
+        _CHANGE.run(connection, document=document.id, owner=new)
         _count(connection, document, -1)
         _count(connection, replace(document, owner=new), +1)
 
 
 def is_stored(connection: Connection, document: Document) -> bool:
-    return connection.scalar(select(documents.c.id).filter_by(id=document.id)) is not None
+    return _STORED.first(connection, document=document.id) is not None
 
 
 def require_stored(connection: Connection, draft: Document) -> None:
@@ -218,7 +230,6 @@ def _delete(connection: Connection, document_id: str) -> None:
 def _count(connection: Connection, document: Document, sign: int) -> None:
     insert_new(connection, shelves, owner=document.owner)
     changes = {"documents": 1, "passages": document.passages, "characters": document.characters}
-    totals = {name: shelves.c[name] + sign * change for name, change in changes.items()}
-    connection.execute(update(shelves).filter_by(owner=document.owner).values(**totals))
+    _COUNT.run(connection, of=document.owner, **{f"more_{name}": sign * size for name, size in changes.items()})
     if sign < 0:
         connection.execute(delete(shelves).filter_by(owner=document.owner, documents=0))

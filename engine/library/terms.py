@@ -40,9 +40,9 @@ def terms(text: str) -> list[str]:
     return found
 
 
-def of_query(query: str) -> list[str]:
-    """The terms to search for. Words such as "the" count only if the query has no other."""
-    found = list(dict.fromkeys(terms(query)))
+def telling(query: Iterable[str]) -> list[str]:
+    """Those of a query's terms that are looked up. Words such as "the" count only if the query has no other."""
+    found = list(dict.fromkeys(query))
     return ([term for term in found if term not in _FILLERS] or found)[:MOST_IN_A_QUERY]
 
 

@@ -82,6 +82,8 @@ async def test_the_passage_that_is_about_it_comes_first(store):
         "one.txt",
     ]
     assert await found(store, "together") == ["together.txt"]
+    await put(store, {"a.txt": "Service and terms", "b.txt": "The usual terms of service"})
+    assert await found(store, "terms of service") == ["b.txt", "a.txt"]
 
 
 async def test_common_words_hide_no_good_passage(store, monkeypatch):
