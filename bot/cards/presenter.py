@@ -262,7 +262,7 @@ class _JobPresenter:
         if answer and address.channel != "terminal" and run.fits_one_message(self._state):
             self._answer_with_receipt(address, run.with_answer(finish, self._run, self._state, answer.files))
         elif answer and address.channel in self._terse:
-            self._put(address, run.above_finish_line(answer, finish), finish_slot(self._id))
+            self._put(address, run.with_answer(finish, self._run, self._state, answer.files), finish_slot(self._id))
         else:
             if answer:
                 self._put(address, answer, f"answer:{self._id}")

@@ -85,6 +85,10 @@ def card(run: Run, state: RunState, now: float, assumed: int = 0) -> Outgoing:
 
 
 def answer(run: Run, state: RunState, workspaces: Workspaces) -> Outgoing:
+    return with_files(Outgoing(markdown=_answer_text(state), answer=True), run.id, state.files, workspaces)
+
+
+def _answer_text(state: RunState) -> str:
     assert state.answer
     missing = [
         "- " + gettext("{title} (unverified): {why}", title=quoted(node.node.title, 80), why=_why(node))
@@ -92,8 +96,7 @@ def answer(run: Run, state: RunState, workspaces: Workspaces) -> Outgoing:
     ]
     notice = paragraphs(lines("⚠ " + bold(gettext("This answer leaves out:")), *missing), "---") if missing else None
     # The notice goes first: an answer that ends inside a code block would swallow it.
-    text = paragraphs(notice, state.answer.text)
-    return with_files(Outgoing(markdown=text, answer=True), run.id, state.files, workspaces)
+    return paragraphs(notice, state.answer.text)
 
 
 def fits_one_message(state: RunState) -> bool:
@@ -108,17 +111,11 @@ def fits_one_message(state: RunState) -> bool:
 
 
 def with_answer(finish_line: Outgoing, run: Run, state: RunState, files: tuple[File, ...]) -> Outgoing:
-    assert state.answer
+    """Joins the answer to its finish line, which goes first if an open code block would swallow it."""
     heading = f"🗓 **{quoted(run.objective, 120)}**" if state.scheduled else None  # nobody has just asked for it
-    text = paragraphs(heading, state.answer.text, finish_line.markdown)
+    parts = [_answer_text(state), finish_line.markdown]
+    text = paragraphs(heading, *(reversed(parts) if leaves_code_open(parts[0]) else parts))
     return Outgoing(markdown=text, buttons=finish_line.buttons, files=files, answer=True)
-
-
-def above_finish_line(answer: Outgoing, finish_line: Outgoing) -> Outgoing:
-    """Joins an answer of any length to its finish line, which goes first if an open code block would swallow it."""
-    parts = [answer.markdown, finish_line.markdown]
-    text = paragraphs(*(reversed(parts) if leaves_code_open(answer.markdown) else parts))
-    return answer.model_copy(update={"markdown": text, "buttons": finish_line.buttons})
 
 
 def verified_parts(run: Run, state: RunState, workspaces: Workspaces) -> list[Outgoing]:

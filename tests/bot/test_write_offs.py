@@ -132,7 +132,7 @@ async def test_every_figure_shows_its_assumed_part(purser, provider, ada, visito
     await ada.sees(f"succeeded · at most $0.30 of $1.00 ({division})")
     await ada.command("usage")
     await ada.sees(f"at most $0.30 of $100.00 ({division}), shared monthly limit")
-    for path, times in (("/runs", 1), (f"/runs/{run_id}", 5), ("/people", 1), ("/spending", 8)):
+    for path, times in (("/runs", 1), (f"/runs/{run_id}", 5), ("/people", 1), ("/spending", 9)):
         assert (await olga.get(path)).text.count(division) == times, path
     assert "Usually at most $0.30" in (await olga.get("/start")).text
     assert division in (await command("usage")).stdout
