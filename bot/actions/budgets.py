@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import Connection
 
 from bot.actions.context import EngineContext
 from bot.actions.spending import LimitUse, uses_of
 from bot.config import budgets as checks
 from bot.config.errors import InvalidSettings, validated
+from bot.config.schema import Config
 from bot.errors import Conflict, Missing
 from bot.records import audit, people
 from engine import questions
@@ -19,7 +21,7 @@ from engine.budget.forecast import Forecast
 from engine.budget.named import PERIODS, Budget
 from engine.budget.settings import BudgetSettings, budget_name
 from engine.money import DOLLAR, PositiveUsd, dollars, micro
-from engine.requester import Requester
+from engine.requester import HOOK, Requester
 from engine.schema.limit import Period, Today
 from engine.values import Refusal, did_you_mean, id_for, shortened
 from purser_common.language import joined, phrase
@@ -91,7 +93,8 @@ def standings(context: EngineContext, by: Requester, name: str | None = None) ->
         own = {period: next(uses) for period in PERIODS}
         month_end = forecast.month_end(own["month"].spent, budget.name)
         overrides = budget.in_config and budget.name in stored
-        found.append(Standing(budget, own, month_end, waiting[budget.subject], overrides, _warnings(context, budget)))
+        doubts = warnings(connection, context.config, budget)
+        found.append(Standing(budget, own, month_end, waiting[budget.subject], overrides, doubts))
     return found
 
 
@@ -196,29 +199,38 @@ def _checked(context: EngineContext, name: str, given: Mapping[str, Any]) -> Bud
     settings = validated(BudgetSettings, dict(given), form="json")
     problems = checks.problems(context.config, settings)
     for blueprint in settings.blueprints:
-        if why := _unknown_blueprint(context, blueprint):
+        if why := _unknown_blueprint(context.connection, blueprint):
             problems.setdefault("blueprints", why)
     if problems:
         raise InvalidSettings(problems)
     return Budget.of(name, settings)
 
 
-def _unknown_blueprint(context: EngineContext, name: str) -> str | None:
+def _unknown_blueprint(connection: Connection, name: str) -> str | None:
     try:
-        library.named(context.connection, name)
+        library.named(connection, name)
     except Refusal as refusal:
         return str(refusal)
     return None
 
 
-def _warnings(context: EngineContext, budget: Budget) -> tuple[str, ...]:
-    found = [_unknown_blueprint(context, name) for name in budget.blueprints]
-    for manager in (people.find(context.connection, person) for person in budget.managers):
+def unknown_names(connection: Connection, config: Config, budget: Budget) -> list[str]:
+    """What a budget lists in vain. A blueprint or a hook may come and go, so an unknown one is not an error."""
+    found = [why for name in budget.blueprints if (why := _unknown_blueprint(connection, name))]
+    for hook in (person.removeprefix(HOOK) for person in budget.people if person.startswith(HOOK)):
+        if hook not in config.hooks:
+            found.append(f"There is no hook named {hook}.{did_you_mean(hook, config.hooks)}")
+    return found
+
+
+def warnings(connection: Connection, config: Config, budget: Budget) -> tuple[str, ...]:
+    found = unknown_names(connection, config, budget)
+    for manager in (people.find(connection, person) for person in budget.managers):
         if manager.role == "removed":
             found.append(f"Its manager {manager.label} has been removed, and is told nothing.")
     if not (budget.chats or budget.people or budget.blueprints):
         found.append("It covers nothing any more.")  # its only person was erased
-    return tuple(filter(None, found))
+    return tuple(found)
 
 
 def _amount(usd: str | float) -> int:

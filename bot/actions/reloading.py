@@ -29,15 +29,15 @@ class Reloaded:
     processes: int
     keys: list[str]
     needs_restart: list[str]
+    warnings: list[str]
 
     def __str__(self) -> str:
         where = f" in {self.processes} processes" if self.processes > 1 else ""
-        if not self.needs_restart and not self.keys:
-            return f"The config was read again{where}, and nothing in it has changed."
         lines = [f"Now in force{where}: {', '.join(self.keys)}."] if self.keys else []
         if self.needs_restart:
             lines.append(f"Unchanged until a restart: {', '.join(self.needs_restart)}.")
-        return "\n".join(lines)
+        lines = lines or [f"The config was read again{where}, and nothing in it has changed."]
+        return "\n".join([*lines, *(f"Warning: {warning}" for warning in self.warnings)])
 
 
 def not_serving(data_dir: Path) -> Refusal:
@@ -58,7 +58,8 @@ async def reload(store: Store, data_dir: Path, by: Requester, *, seconds: float 
         lambda state, report: report.applied == state.approved, "Any other process has the new config."
     )
     reports = list(applied.reports.values())
-    return Reloaded(len(reports), _each_once(r.keys for r in reports), _each_once(r.needs_restart for r in reports))
+    keys, needs_restart = _each_once(r.keys for r in reports), _each_once(r.needs_restart for r in reports)
+    return Reloaded(len(reports), keys, needs_restart, _each_once(r.warnings for r in reports))
 
 
 async def _wait_for_everyone(

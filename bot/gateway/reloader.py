@@ -10,7 +10,7 @@ from pathlib import Path
 
 import structlog
 
-from bot.actions import reloading
+from bot.actions import config_review, reloading
 from bot.config import changes, file, loading
 from bot.config.schema import Config
 from bot.gateway.loops import in_background
@@ -65,7 +65,8 @@ class Reloader:
             while True:
                 state = await self._read()
                 if self._report.checked == state.approved != self._report.applied:
-                    await self._tell(applied=state.approved, problem=await self._apply(use))
+                    problem = await self._apply(use)
+                    await self._tell(applied=state.approved, problem=problem, warnings=await self._warnings())
                 elif self._report.checked != state.requested:
                     await self._check(state.requested)
                 else:
@@ -77,6 +78,8 @@ class Reloader:
             change = changes.between(self._config, await asyncio.to_thread(_load_again, self._path))
             try:
                 self._engine.check(change.config)
+                removed = self._config.models.keys() - change.config.models.keys()
+                await self._engine.store.read(partial(config_review.require_unused, removed_models=removed))
             except Refusal as refusal:
                 raise Refusal(loading.in_file(self._path, refusal)) from None
         except Refusal as refusal:
@@ -104,6 +107,12 @@ class Reloader:
         if self._report.needs_restart:
             log.warning("Some changes need a restart", keys=", ".join(self._report.needs_restart))
         return ""
+
+    async def _warnings(self) -> tuple[str, ...]:
+        found = await self._engine.store.read(lambda c: tuple(config_review.warnings(c, self._config)))
+        for warning in found:
+            log.warning(warning)
+        return found
 
     async def _tell(self, **news: object) -> None:
         report, process = self._report.model_copy(update=news), self._engine.presence.id

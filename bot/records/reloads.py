@@ -19,6 +19,7 @@ class Report(Value):
     problem: str = ""
     keys: tuple[str, ...] = ()
     needs_restart: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # about the config that it last put in force
 
 
 class Reloads(Value):

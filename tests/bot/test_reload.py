@@ -14,6 +14,7 @@ from engine.engine import OWNER, Engine
 from engine.presence import Presence
 from engine.requester import Requester
 from engine.values import NeedsAdmin, Refusal
+from tests.bot.hooks.support import ALERTS
 from tests.fakes.slack import until
 
 
@@ -79,6 +80,40 @@ async def test_new_models_and_blueprints_are_used(purser, stack, provider, ada):
     await ada.command("use frugal")
     await ada.command("run compare X and Y")
     await ada.sees("$0.60")
+
+
+async def test_a_model_stays_while_an_unfinished_run_needs_it(purser, stack, provider, ada):
+    frugal = {"execute": {"model": "other"}, "budget": {"cap_usd": 0.001}}
+    await serving(purser, stack, models={"other": provider.settings()}, blueprints={"frugal": frugal})
+    await ada.command("use frugal")
+    await ada.command("run compare X and Y")
+    await ada.sees("could pass the cap")
+    [run] = await purser.runs()
+
+    with pytest.raises(Refusal, match=f"models.other: .* need it: {run.id}"):
+        await reload(purser, models={"other": None}, blueprints={"frugal": None})
+    assert purser.engine.services.settings is purser.config
+
+    await ada.press("Stop")
+    await purser.settle()
+    done = await reload(purser)
+    assert done.keys == ["models.other", "blueprints.frugal"]
+    assert "Warning: The blueprint frugal can't start runs without [models.other]." in str(done)
+
+
+async def test_a_reload_warns_of_names_that_match_nothing(purser, stack, ada):
+    await serving(purser, stack)
+    hooks = {"alerts": ALERTS | {"blueprint": "quik"}}
+    team = {"blueprints": ["reserch", "new"], "people": ["hook:alert", "hook:alerts"]}
+
+    done = await reload(purser, hooks=hooks, budgets={"team": team}, blueprints={"new": {"confirm": "never"}})
+
+    assert done.warnings == [
+        "The hook alerts can't start runs. There is no blueprint named quik. Did you mean quick?",
+        "The budget team: There is no blueprint named reserch. Did you mean research?",
+        "The budget team: There is no hook named alert. Did you mean alerts?",
+    ]
+    assert not (await reload(purser, hooks={"alerts": ALERTS}, budgets={"team": None})).warnings
 
 
 async def test_an_allow_list_admits_one_person_and_ends_the_work_of_another(purser, stack, provider, ada):

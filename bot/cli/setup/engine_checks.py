@@ -42,7 +42,7 @@ async def everything(config: Config, services: Services, thorough: bool = False)
     if (default := await services.store.read(lambda connection: library.current(connection, None))).archived:
         problem = "It is archived, so chats that have chosen no other can't start runs."
         yield Finding("warn", f"blueprint {default.name}", f"{problem} Run: purser blueprint restore {default.name}")
-    for finding in rule_checks.budgets(services, [revision.name for revision in revisions]):
+    for finding in await services.store.read(partial(rule_checks.budgets, config)):
         yield finding
     for finding in await services.store.read(partial(hook_checks.everything, config)):
         yield finding

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection
 
+from bot.actions import config_review
 from bot.actions.hooks import starting
 from bot.cards.hooks import deliveries
 from bot.cli.setup.findings import Finding
 from bot.config.hooks import PREFIX, HookSettings
 from bot.config.schema import Config
 from bot.records import hooks, people
-from engine.blueprints import library
 from engine.money import dollars, micro
-from engine.values import Refusal
 
 
 def everything(config: Config, connection: Connection) -> list[Finding]:
@@ -32,7 +31,7 @@ def everything(config: Config, connection: Connection) -> list[Finding]:
 
 def _configured(config: Config, connection: Connection, name: str, hook: HookSettings) -> Iterator[Finding]:
     subject, address = f"hook {name}", config.web.public_url or f"http://{config.web.listen}"
-    if problem := _problem_with_blueprint(connection, hook.blueprint):
+    if problem := config_review.problem_for_a_hook(connection, hook.blueprint):
         yield Finding("FAIL", subject, f"Its runs can't start. {problem}")
     else:
         cap = dollars(micro(hook.monthly_usd))
@@ -43,13 +42,3 @@ def _configured(config: Config, connection: Connection, name: str, hook: HookSet
     for manager in hook.managers:
         if people.role(connection, config, manager) == "removed":
             yield Finding("warn", subject, f"Its manager {manager} has been removed from Purser.")
-
-
-def _problem_with_blueprint(connection: Connection, name: str) -> str | None:
-    try:
-        blueprint = library.usable(library.named(connection, name)).blueprint
-    except Refusal as refusal:
-        return str(refusal)
-    if any(stage.charge == "personal" for stage in blueprint.used_stages):
-        return f"The blueprint {name} is charged to a person's own key, and a hook has none."
-    return None

@@ -3,7 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
+from sqlalchemy import Connection
+
+from bot.actions.budgets import warnings as budget_warnings
 from bot.cli.setup.findings import Finding
+from bot.config.schema import Config
+from engine.budget.named import Budgets
 from engine.schema.blueprint import Blueprint, Policy, Stage
 from engine.services import Services
 from engine.toolbox import MCP
@@ -26,12 +31,12 @@ def everything(services: Services, blueprints: Mapping[str, Blueprint], offered:
     yield from _uneven(policies, attached | {CHAT: _attached(services, [services.settings.chat], offered)})
 
 
-def budgets(services: Services, blueprints: list[str]) -> Iterator[Finding]:
-    """A blueprint may be made after the config is read, so an unknown name there is not an error."""
-    for name, budget in services.settings.budgets.items():
-        for listed in (listed for listed in budget.blueprints if listed not in blueprints):
-            problem = f"No blueprint in use is named {listed}.{did_you_mean(listed, blueprints)}"
-            yield Finding("warn", f"budget {name}", problem)
+def budgets(config: Config, connection: Connection) -> list[Finding]:
+    return [
+        Finding("warn", f"budget {name}", warning)
+        for name, budget in Budgets(config.budgets).in_force(connection).items()
+        for warning in budget_warnings(connection, config, budget)
+    ]
 
 
 def _caps(services: Services, blueprints: Mapping[str, Blueprint]) -> Iterator[Finding]:
