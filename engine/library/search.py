@@ -25,6 +25,7 @@ MOST_FOUND = 6
 CANDIDATES = 100
 SATURATION, LENGTH_WEIGHT = 1.2, 0.75  # BM25's usual k1 and b
 TOPIC_BONUS = NEIGHBOUR_BONUS = 0.5  # as a share of the terms' own weight
+BEGINNING_WEIGHT = 0.5  # of a word that only begins like the query's
 FUSION_CONSTANT = 60  # the usual one for reciprocal ranks
 
 
@@ -50,8 +51,10 @@ def by_words(connection: Connection, owners: Sequence[str], query: str, most: in
     if not (wanted and held):
         return []
     tags, total = [shelves.tag(shelf.owner) for shelf in held], sum(shelf.passages for shelf in held)
-    having = _postings(connection, tags, wanted)
-    weights = {term: _rarity(len(having[term]), total) for term in wanted if having[term]}
+    begun = terms.beginnings(wanted)
+    having = _postings(connection, tags, wanted) | _postings(connection, tags, begun)
+    shares = dict.fromkeys(wanted, 1.0) | dict.fromkeys(begun, BEGINNING_WEIGHT)
+    weights = {term: share * _rarity(len(having[term]), total) for term, share in shares.items() if having[term]}
 
     rough: defaultdict[int, float] = defaultdict(float)
     for term, weight in weights.items():

@@ -65,6 +65,24 @@ async def test_words_are_found_in_any_script_and_form(store):
         assert await found(store, query) == [], query
 
 
+async def test_a_question_finds_other_forms_of_its_words(store):
+    cases = {
+        "Ежегодный отпуск длится 28 дней.": ["Какая продолжительность отпуска?", "дней отпуску"],
+        "Больничные оформляет отдел кадров.": ["больни́чный", "кто в отделе"],
+        "Для новой учёбы": ["новая", "учеба"],
+        "Der Urlaub beträgt 28 Tage.": ["Wie viele Urlaubstage habe ich?"],
+        "Bei Krankheit gelten die Kündigungsfristen weiter.": ["krank", "Wie kann ich kündigen?"],
+        "Los reembolsos tardan un mes.": ["reembolsar"],
+        "住宿费每晚最多报销600元。": ["你好，我想请问一下，我下个星期要和几位同事一起去上海见客户，住宿费能报销多少？"],
+        "The policy, and the policy on policies.": ["policy"],
+        "Call the police if someone has broken in.": ["police"],
+    }
+    await put(store, {f"{n}.txt": text for n, text in enumerate(cases)})
+    for n, queries in enumerate(cases.values()):
+        for query in queries:
+            assert (await found(store, query))[:1] == [f"{n}.txt"], query
+
+
 async def test_the_passage_that_is_about_it_comes_first(store):
     filler = "The office opens at nine and closes at five. " * 5
     texts = {
