@@ -17,6 +17,10 @@ _SIGN = r"(?:usd|us\$|\$)"
 _WRITTEN = re.compile(rf"(?P<before>{_SIGN})?(?P<digits>[-+\d\s.,_e]+)(?:{_SIGN}|dollars?)?", re.IGNORECASE)
 
 
+class AmbiguousAmount(ValueError):
+    """Its comma could be a decimal point, or could set off thousands."""
+
+
 def _as_number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(_EXPECTED)
@@ -27,7 +31,7 @@ def _as_number(value: Any) -> Any:
     digits = found["digits"].strip()
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", digits) and not found["before"]:
         # Where the sign goes first, a comma is never a decimal point.
-        raise ValueError(
+        raise AmbiguousAmount(
             f"{digits} can be read in two ways; write {digits.replace(',', '')} or {digits.replace(',', '.')}"
         )
     if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", digits):

@@ -20,7 +20,7 @@ from engine.budget import ledger, named
 from engine.budget.forecast import Forecast
 from engine.budget.named import PERIODS, Budget
 from engine.budget.settings import BudgetSettings, budget_name
-from engine.money import DOLLAR, PositiveUsd, dollars, micro
+from engine.money import DOLLAR, AmbiguousAmount, PositiveUsd, dollars, micro
 from engine.requester import HOOK, Requester
 from engine.schema.limit import Period, Today
 from engine.values import Refusal, did_you_mean, id_for, shortened
@@ -236,7 +236,9 @@ def warnings(connection: Connection, config: Config, budget: Budget) -> tuple[st
 def _amount(usd: str | float) -> int:
     try:
         return micro(TypeAdapter(PositiveUsd).validate_python(usd))
-    except ValidationError:
+    except ValidationError as error:
+        if isinstance(why := error.errors()[0].get("ctx", {}).get("error"), AmbiguousAmount):
+            raise Refusal(f"{why}.", code="invalid_amount") from None
         raise Refusal(
             phrase("The amount is in dollars and above zero, such as 50 or 12.50."), code="invalid_amount"
         ) from None

@@ -3,9 +3,11 @@
 A budget's managers also see everything that counted in that budget, in private.
 """
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, tzinfo
+from functools import cached_property
 
 from sqlalchemy import Connection
 
@@ -44,8 +46,13 @@ class Report:
     names: dict[str, str]  # of the people and other payers that have one, by id
     budget: str | None = None  # the one that it is about
 
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """The names, for showing without their ids."""
+        return _told_apart(self.names)
+
     def chat_name(self, chat: str | None) -> str:
-        return chat_name(chat, self.names)
+        return chat_name(chat, self.labels)
 
 
 @dataclass(frozen=True)
@@ -143,7 +150,14 @@ def uses_of(connection: Connection, limits: Sequence[Limit]) -> list[LimitUse]:
 
 def names_of(connection: Connection, ids: Collection[str]) -> dict[str, str]:
     """The names of those of these people who have one."""
-    return {found.person: found.name for found in people.everyone(connection) if found.name and found.person in ids}
+    labels = _told_apart({found.person: found.name for found in people.everyone(connection) if found.name})
+    return {person: label for person, label in labels.items() if person in ids}
+
+
+def _told_apart(names: Mapping[str, str]) -> dict[str, str]:
+    """Adds the id to each name that several have, as one person on two channels does."""
+    alike = Counter(names.values())
+    return {person: name if alike[name] == 1 else f"{name} ({person})" for person, name in names.items()}
 
 
 def chat_name(chat: str | None, names: Mapping[str, str]) -> str:

@@ -185,7 +185,9 @@ def _way_out(question: Question, limit: Limit, zone: tzinfo, *, waits: bool) -> 
 
 
 def _raisers(limit: Limit | None) -> str:
-    return "admins" if not (limit and limit.approvers) else "managers" if limit.budget else "approvers"
+    if not (limit and limit.approvers):
+        return "admins"
+    return "managers" if limit.subject.kind in ("budget", "hook") else "approvers"
 
 
 def much_is_assumed(about: Question | NearLimit) -> bool:

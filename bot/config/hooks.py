@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator
 
+from bot.config import ids
 from bot.config.operations import SHORTEST_TOKEN
 from channels.messages import Address
 from channels.settings import Ids, Section
@@ -110,4 +111,7 @@ def problems(hooks: Mapping[str, HookSettings], channels: Mapping[str, Section],
             channel, _, own_id = manager.partition(":")
             if not own_id or channel not in channels:
                 yield f"hooks.{name}.managers: should be people on a channel of this config, such as slack:U0123ABCD."
+                break
+            if why := ids.problem(channels, manager, is_chat=False):
+                yield f"hooks.{name}.managers: {why}"
                 break

@@ -19,14 +19,17 @@ def is_current(connection: Connection) -> bool:
     return _stored_revision(connection) == _known_revisions()[-1]
 
 
-def migrate(connection: Connection) -> None:
-    """Upgrades the tables. The caller holds the database's write lock."""
+def migrate(connection: Connection, *, keeps_copy: bool = True) -> None:
+    """Upgrades the tables. The caller holds the database's write lock.
+
+    With `keeps_copy`, a SQLite file is first copied as it is.
+    """
     known, current = _known_revisions(), _stored_revision(connection)
     if current == known[-1]:
         return
     if current and current not in known:
         raise Refusal("This database was written by a newer Purser. Upgrade Purser to open it.")
-    if current and connection.dialect.name == "sqlite" and (file := connection.engine.url.database):
+    if keeps_copy and current and connection.dialect.name == "sqlite" and (file := connection.engine.url.database):
         if anyone_is_alive(Path(file).parent):
             raise Refusal("An older Purser is still running on this data. Stop it, and then this one can upgrade it.")
         kept = _keep_copy(Path(file), current)

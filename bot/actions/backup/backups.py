@@ -148,7 +148,7 @@ def _unpack(file: Path, into: Path, data_dir: Path) -> Manifest:
         with closing(sqlite3.connect(into / DATABASE)) as database:
             if database.execute("PRAGMA quick_check").fetchone() != ("ok",):
                 raise sqlite3.DatabaseError
-        with copying.sqlite_file(into / DATABASE) as connection:
+        with copying.sqlite_file(into / DATABASE, keeps_copy=False) as connection:  # the archive is its copy
             _relocate(connection, manifest.data_dir, data_dir)
             facts.put(connection, SHARED_FOLDER, None)  # a cluster marks the new folder when it starts
     except (BadZipFile, zlib.error, EOFError, KeyError, ValidationError, sqlite3.DatabaseError):

@@ -34,7 +34,7 @@ def tally(connection: Connection) -> Tally:
 
 
 @contextmanager
-def sqlite_file(path: Path) -> Iterator[Connection]:
+def sqlite_file(path: Path, *, keeps_copy: bool = True) -> Iterator[Connection]:
     """Opens one transaction on a file that nobody else is using, and migrates the file. Any thread may use it."""
     options = {"check_same_thread": False}
     engine = create_engine(
@@ -42,7 +42,7 @@ def sqlite_file(path: Path) -> Iterator[Connection]:
     )
     with engine.begin() as connection:
         connection.exec_driver_sql("BEGIN IMMEDIATE")  # the driver begins none for DDL, so a failure wouldn't roll back
-        migrate(connection)
+        migrate(connection, keeps_copy=keeps_copy)
         yield connection
 
 

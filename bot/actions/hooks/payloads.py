@@ -37,7 +37,7 @@ def parsed(body: bytes) -> Any:
 
 def why_unwanted(hook: HookSettings, event: str, payload: Any) -> str | None:
     """Names the setting that keeps a delivery out, or returns None if it is wanted."""
-    if hook.events and event not in hook.events:
+    if hook.events and not _matches(event.lower(), tuple(map(str.lower, hook.events))):
         return "Its X-GitHub-Event is not among the hook's events."
     for path, values in hook.filter.items():
         if not _has(payload, path, values):
@@ -56,9 +56,12 @@ def kept(hook: HookSettings, payload: Any) -> str:
 
 
 def _has(payload: Any, path: str, wanted: tuple[str, ...]) -> bool:
-    beginnings = tuple(value[:-1] for value in wanted if value.endswith("*"))
     found = (one for value in _at(payload, path) for one in (value if isinstance(value, list) else [value]))
-    return any(text in wanted or text.startswith(beginnings) for text in map(as_text, found))
+    return any(_matches(as_text(one), wanted) for one in found)
+
+
+def _matches(text: str, wanted: tuple[str, ...]) -> bool:
+    return any(text.startswith(value[:-1]) if value.endswith("*") else text == value for value in wanted)
 
 
 def _at(value: Any, path: str) -> Iterator[Any]:

@@ -4,13 +4,14 @@ import csv
 import json
 import re
 from datetime import UTC, datetime
+from functools import partial
 from zipfile import ZipFile
 
 import pytest
 
 from bot.actions import budgets
 from bot.config import loading
-from bot.records import chats, schedules
+from bot.records import chats, people, schedules
 from channels.messages import Address
 from engine.budget import ledger, named
 from engine.money import micro
@@ -115,6 +116,7 @@ async def test_nobody_else_raises_it_or_sees_its_spending(surfaces, purser):
         ("raise harbour 5", "Nothing was changed"),
         ("raise harbour to 0.50", "can't lower it"),
         ("raise harbour by lots", "in dollars and above zero"),
+        ("raise harbour to 1,200", "can be read in two ways; write 1200 or"),
         ("raise harbour by 5 today", "no daily limit"),
         ("raise harbor to 5", "Did you mean harbour?"),
         ("raise harbour to 5 dollars for this month", "from $1.00 to $5.00"),
@@ -124,6 +126,18 @@ async def test_a_raise_in_words(surfaces, command, reply):
     await add(surfaces.purser)
     await surfaces.ben.chat.command(f"budget {command}")
     await surfaces.ben.chat.sees(reply)
+
+
+async def test_people_with_one_name_are_told_apart(surfaces, purser):
+    for person in (ADA, BEN):
+        await purser.write(partial(people.change, person=person, name="Sam"))
+        await spend(purser, 1, person, person)
+    await add(purser)
+    client = await surfaces.olga.client()
+    for path in ("/spending", "/budgets", "/budgets/new"):
+        page = (await client.get(path)).text
+        assert f"Sam ({ADA})" in page
+        assert f"Sam ({BEN})" in page
 
 
 async def test_a_removed_manager_is_told_nothing(surfaces, purser):

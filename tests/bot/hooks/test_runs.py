@@ -150,7 +150,7 @@ async def test_at_the_monthly_cap_there_is_one_notice_and_a_manager_can_raise_it
     assert (len(group.messages), provider.requests) == (2, [])  # the card and the notice
     await group.press("Raise limit")
     await group.is_told("Only an admin or")
-    await group.other("Ben").press("Raise limit")
+    await group.other("Ben").press("(managers)")
     await provider.arrival(stage="execute")
     await purser.restart(hooks={"alerts": {"monthly_usd": 5}})
     first, second = await hooks.runs(2)

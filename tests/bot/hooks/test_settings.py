@@ -30,6 +30,7 @@ PAYLOAD = {
         ("a", {"to": "slack:C1"}, "hooks.a.to: the config has no [slack] section"),
         ("a", {"to": "telegram:-1, -2"}, "hooks.a.to: should name one chat"),
         ("a", {"managers": [101]}, "hooks.a.managers: should be people"),
+        ("a", {"managers": ["telegram:@ben"]}, "hooks.a.managers: telegram:@ben is not the id of a person"),
         ("a", {"filter": "status == firing"}, "hooks.a.filter: should be a table"),
         ("a", {"ignore": {"status": []}}, "hooks.a.ignore: should give status"),
         ("a", {"monthly_usd": -1}, "hooks.a.monthly_usd"),
@@ -67,6 +68,16 @@ def test_a_condition_lets_through_as_a_filter_what_it_keeps_out_as_ignore(condit
     for key, is_wanted in (("filter", is_met), ("ignore", not is_met)):
         hook = HookSettings.model_validate(ALERTS | {key: condition})
         assert (payloads.why_unwanted(hook, "", PAYLOAD) is None) == is_wanted
+
+
+@pytest.mark.parametrize(
+    ("events", "is_wanted"),
+    [(["*"], True), (["Pull_Request_Review"], True), (["push", "pull_request*"], True), (["pull_request"], False)],
+    ids=str,
+)
+def test_events_ignore_capitals_and_take_a_star(events, is_wanted):
+    hook = HookSettings.model_validate(ALERTS | {"events": events})
+    assert (payloads.why_unwanted(hook, "pull_request_review", PAYLOAD) is None) == is_wanted
 
 
 def test_fields_choose_from_a_payload_unless_it_has_none_of_them():

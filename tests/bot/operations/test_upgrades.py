@@ -56,6 +56,21 @@ async def test_a_run_that_was_parked_in_the_first_schema_is_finished(purser, pro
     assert ada.showing("The composed answer")
 
 
+async def test_restoring_an_older_backup_claims_to_keep_no_copy(purser, cli, tmp_path, monkeypatch):
+    await purser.start()
+    await cli("backup", archive := tmp_path / "old.zip")
+    await purser.stop()
+    shutil.rmtree(tmp_path / "data")
+    (shutil.copytree(migrate.MIGRATIONS, tmp_path / "later") / "versions/9999_next.py").write_text(NEXT)
+    monkeypatch.setattr(migrate, "MIGRATIONS", tmp_path / "later")
+    monkeypatch.setattr(migrate, "_keep_copy", lambda *_: pytest.fail("The copy would go with the scratch folder."))
+
+    await cli("restore", archive)
+
+    with closing(sqlite3.connect(tmp_path / "data/purser.db")) as database:
+        assert database.execute("SELECT version_num FROM alembic_version").fetchall() == [("9999",)]
+
+
 async def test_a_copy_is_kept_before_a_migration_and_the_newer_database_is_refused(tmp_path, monkeypatch):
     async with open_store(data := tmp_path / "data") as store:
         await store.write(lambda connection: facts.put(connection, "a", "before"))

@@ -1,6 +1,5 @@
 """The Budgets page, and the form for adding or changing a budget."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -56,11 +55,9 @@ async def _form(visit: Visit, budget: Budget) -> web.Response:
         """The chosen ones come first, so that they are in sight in a long list."""
         chosen = getattr(budget, key)
         named = [
-            (item, recent.chat_name(item) if key == "chats" else recent.names.get(item, item))
+            (item, recent.chat_name(item) if key == "chats" else recent.labels.get(item, item))
             for item in {*chosen, *offered[key]}
         ]
-        alike = Counter(name for _, name in named)  # one person may be on several channels
-        named = [(item, name if alike[name] == 1 else f"{name} ({item})") for item, name in named]
         return sorted(named, key=lambda one: (one[0] not in chosen, one[0] in OTHER_PLACES, one[1].casefold()))
 
     return await visit.page(
