@@ -36,14 +36,6 @@ _SAFETY = {
     "failed": phrase("failed, so it can not be published"),
     "unreadable": phrase("unreadable, so it can not be published until its reports are made again"),
 }
-_STANDINGS = {
-    # Translators: the states of a version of a skill.
-    "draft": phrase("draft"),
-    "in_review": phrase("in review"),
-    "published": phrase("published"),
-    "rejected": phrase("rejected"),
-    "retired": phrase("retired"),
-}
 
 
 def slot(version: Version) -> str:
@@ -94,9 +86,7 @@ def for_review(dossier: Dossier, services: Services) -> Outgoing:
 
 def decided(version: Version) -> str:
     # Translators: such as "invoices v2 is published, by Ada."
-    said = phrase(
-        "{skill} is {state}, by {who}.", skill=version.label, state=_STANDINGS[version.state], who=version.decided_by
-    )
+    said = phrase("{skill} is {state}, by {who}.", skill=version.label, state=version.standing, who=version.decided_by)
     return joined([said, version.note.rstrip()])
 
 
@@ -107,7 +97,7 @@ def heading(dossier: Dossier) -> str:
         "imported": phrase("imported by {who}", who=version.author),
         "edited": phrase("edited by {who}", who=version.author),
     }
-    facts = [_STANDINGS[version.state], origins[version.origin]]
+    facts = [version.standing, origins[version.origin]]
     if dossier.replaces and version.state in PENDING:
         facts.append(phrase("in place of v{version}", version=str(dossier.replaces.number)))
     return joined([version.label, joined(facts, ", ")], ": ")
@@ -172,7 +162,7 @@ def pass_outcome(learnt: "Learnt") -> str:
 
 
 def state_in_list(version: Version, safety: SafetyResult | None) -> str:
-    state = _STANDINGS[version.state]
+    state = version.standing
     if safety == "failed":
         return phrase("{state}, safety report failed", state=state)
     return phrase("{state}, safety report unreadable", state=state) if safety == "unreadable" else state

@@ -18,6 +18,8 @@ EXAMPLES = {
     "limit": (kinds.LimitQuestion, {"limit": Limit(scope="total_daily", account="total_daily:2030-01-31", ceiling=1)}),
     "consent": (kinds.ConsentQuestion, {"call": CALL}),
     "input": (kinds.InputQuestion, {"call": CALL, "text": "Which?", "options": ("a", "b")}),
+    "sign_in": (kinds.SignInQuestion, {"call": CALL}),
+    "account": (kinds.AccountQuestion, {"call": CALL}),
 }
 
 
