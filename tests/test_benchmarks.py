@@ -50,7 +50,7 @@ async def test_history():
 
 
 async def test_library():
-    assert len(targets(await library.measure(few=5, many=10, searches=2, largest=5000))) == len(library.QUERIES) + 3
+    assert len(targets(await library.measure(few=20, many=200, searches=4, largest=5000))) == len(library.QUERIES) + 3
 
 
 async def test_spending():

@@ -30,7 +30,7 @@ _FILLERS = frozenset(
 
 
 def terms(text: str) -> list[str]:
-    """The text's terms in order: stems by the rules of English or Russian, and overlapping pairs of unspaced letters."""
+    """The terms in order: stems by the rules of English or Russian, and overlapping pairs of unspaced letters."""
     from Stemmer import Stemmer
 
     english, russian = Stemmer("english", 0), Stemmer("russian", 0)  # one can't be shared between threads
