@@ -264,6 +264,7 @@ class RunStarted(Event):
     revises: Revising | None = None
     own_words: tuple[str, ...] = ()  # the person's messages, newest last, if the chat agent wrote the objective
     usual_cost: int | None = None  # of the blueprint's recent runs
+    instructed_by: tuple[str, ...] = ()  # other people whose instructions it takes over from an earlier run
 
 
 class Gathered(Event, Worded):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.cli.common import ConfigOption, ask, load_config, operator, storage
+from bot.cli.common import ConfigOption, ask, do, load_config, open_engine, operator, storage
 from engine.money import dollars
 from engine.values import Refusal
 
@@ -132,12 +132,23 @@ def erase(
         if (found := ask(config, erasure.preview, who)).shared:
             print("Each group conversation that they spoke in loses its whole history, for everyone in it.")
         typer.confirm(f"Erase {who} for good ({_counts(found)})?", abort=True)
+    if (owner := do(config, erasure.end_sign_ins, who)) and (problem := asyncio.run(_revoke_tokens(config, owner))):
+        print(f"Their tokens may not be revoked, so they should remove Purser in each service's settings. {problem}")
     print(f"Erased {who} ({_counts(asyncio.run(run()))}).")
     if not database_url and not moving.compact(data_dir):
         print(_NOT_COMPACTED)
     print("Backups, logs, the chat platform and a Memory Gateway keep their own copies.")
     for copy in sorted(data_dir.glob(f"{moving.DATABASE}{'' if database_url else '.schema-*'}")):
         print(f"So does this older database: {copy}")
+
+
+async def _revoke_tokens(config: Path | None, owner: str) -> str | None:
+    """Returns what went wrong, if anything did. An erasure goes on even where the config's secrets are not at hand."""
+    try:
+        async with open_engine(config, load_config(config)) as engine:
+            return None if await engine.services.sign_ins.revoke_ended(owner=owner) else "A service did not confirm it."
+    except Refusal as refusal:
+        return str(refusal)
 
 
 _NOT_COMPACTED = "Deleted text may linger in the database's free pages, until `purser prune` with Purser stopped."

@@ -106,7 +106,7 @@ async def revision(services: Services, run_id: str, comment: str, by: Requester,
     cap = start.blueprint.budget.cap_usd
     if not by.admin and (highest := lifecycle.admin_above(blueprint.blueprint, services.settings.limits)) is not None:
         cap = min(cap, highest / DOLLAR)
-    return replace(lifecycle.like(start, by, new_id, blueprint.id), cap_usd=cap, revises=revises)
+    return replace(lifecycle.like(start, by, new_id, blueprint.id, state.instructed_by), cap_usd=cap, revises=revises)
 
 
 def revise(connection: Connection, services: Services, order: Order) -> str:

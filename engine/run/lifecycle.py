@@ -1,6 +1,6 @@
 """Transactions that start, answer, steer, stop and end a run."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from sqlalchemy import Connection, bindparam, func, insert, select, update
@@ -61,6 +61,7 @@ class Order:
     revises: Revising | None = None
     direct: bool = False  # with no plan and no composing, whatever the blueprint's pipeline
     own_words: tuple[str, ...] = ()  # what the person wrote, if someone else worded the objective
+    instructed_by: tuple[str, ...] = ()  # other people whose instructions it takes over from an earlier run
 
 
 def start(connection: Connection, services: Services, order: Order) -> str:
@@ -102,6 +103,7 @@ def start(connection: Connection, services: Services, order: Order) -> str:
         revises=order.revises,
         own_words=tuple(map(services.mask, order.own_words)),
         usual_cost=costs.median if costs else None,
+        instructed_by=order.instructed_by,
     )
     row = {
         "id": order.id,
@@ -124,10 +126,16 @@ def start(connection: Connection, services: Services, order: Order) -> str:
     return order.id
 
 
-def like(start: RunStarted, by: Requester, run_id: str, blueprint_id: str) -> Order:
-    """Returns an order for the same work as an earlier run. Its sources have yet to be copied."""
-    direct = start.blueprint.is_direct
-    return Order(start.objective, by, run_id, blueprint_id, start.sources, direct=direct, own_words=start.own_words)
+def like(start: RunStarted, by: Requester, run_id: str, blueprint_id: str, steered_by: tuple[str, ...] = ()) -> Order:
+    """Returns an order for the same work as an earlier run. Its sources have yet to be copied.
+
+    `steered_by` names the other people whose corrections to that run go into the new one.
+    """
+    others = (*start.instructed_by, *steered_by)
+    if start.requester.person != by.person:
+        others = (*(name for name in others if name != by.label), start.requester.label)
+    order = Order(start.objective, by, run_id, blueprint_id, start.sources, own_words=start.own_words)
+    return replace(order, direct=start.blueprint.is_direct, instructed_by=tuple(dict.fromkeys(others)))
 
 
 def admin_above(blueprint: Blueprint, limits: LimitSettings) -> int | None:

@@ -207,6 +207,7 @@ class RunState(JobState):
         match event:
             case RunStarted():
                 self.start, self.sources = event, event.sources
+                self._steered_by += event.instructed_by
             case events.Gathered():
                 self.sources, self.gathered = (*self.sources, *event.sources), True
                 self.background, self.last_answers = event.background, event.last_answers

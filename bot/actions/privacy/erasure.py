@@ -20,6 +20,7 @@ from engine.requester import Requester
 from engine.run import listing
 from engine.store import jobs
 from engine.store.base import Store, Topic, signal
+from engine.tools.mcp import grants
 from engine.values import Refusal, new_id
 
 
@@ -27,6 +28,17 @@ def preview(context: Context, by: Requester, who: str) -> PersonalData:
     """What erasing a person would remove."""
     by.require_admin()
     return personal_data.find(context.connection, people.full_id(context.connection, who))
+
+
+def end_sign_ins(context: Context, by: Requester, who: str) -> str | None:
+    """Ends the sign-ins of someone who is about to be erased, after which nobody could revoke their tokens.
+
+    Returns the person's id if any tokens wait for `SignIns.revoke_ended`.
+    """
+    data = preview(context, by, who)
+    _require_finished(context.connection, data)
+    grants.end(context.connection, data.person)
+    return data.person if grants.ended_records(context.connection, owner=data.person) else None
 
 
 async def erase(store: Store, data_dir: Path, person: str, by: Requester) -> PersonalData:

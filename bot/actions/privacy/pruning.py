@@ -27,7 +27,8 @@ def _outline(connection: Connection, job: Any, alias: str | None) -> list[Event]
     if job.kind == "run":
         run = RunState.load(connection, job.id)
         assert run.end
-        start, end = run.start.model_copy(update={"sources": (), "revises": None, "own_words": ()}), run.end
+        emptied = {"sources": (), "revises": None, "own_words": (), "instructed_by": ()}
+        start, end = run.start.model_copy(update=emptied), run.end
         if alias:
             start = start.model_copy(update={"objective": ERASED, "requester": Requester(person=alias)})
             end = end.model_copy(update={"reason": ""})

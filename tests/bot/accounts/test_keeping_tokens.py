@@ -41,6 +41,16 @@ async def test_no_token_is_readable_in_the_data_or_an_export_and_erasure_leaves_
     assert not any(row.sealed in exported for row in await rows(purser) if hasattr(row, "sealed"))
     await cli("users", "erase", ADA, "--yes")
     assert await rows(purser) == []
+    assert tracker.users() == set()
+
+
+async def test_erasure_goes_on_and_says_so_if_the_tokens_cannot_be_revoked(purser, ada, tracker, cli):
+    await purser.start()
+    await connect(purser, ada, "ada")
+    await purser.stop()
+    purser.write_config(telegram={"token": "${NOT_IN_THIS_SHELL}"})
+    said = await cli("users", "erase", ADA, "--yes")
+    assert ("may not be revoked" in said, "NOT_IN_THIS_SHELL" in said, f"Erased {ADA}" in said) == (True, True, True)
 
 
 @pytest.mark.parametrize("surface", ["chat", "console", "admin's console", "command line"])

@@ -87,6 +87,26 @@ async def test_the_owner_is_asked_once_someone_else_has_had_a_say(purser, provid
     assert tracker.calls[1:] == [("ada", "file_ticket")]
 
 
+async def test_the_owner_is_asked_when_a_run_takes_over_anothers_instructions(purser, provider, ada, tracker, visitor):
+    provider.next(call("ask_user", question="Which title?"), "Not filed.", stage="execute")
+    await purser.start()
+    await connect(purser, ada, "ada")
+    await connect(purser, olga := ada.other("Olga"), "olga")
+    await ada.command("quick file it")
+    asked = await ada.sees("Which title?")
+    [run] = await purser.runs()
+    await (await visitor(OLGA)).api("POST", f"/runs/{run.id}/steer", {"text": "File ten"})
+    await ada.say("Fire", reply_to=asked)
+    await reaches(purser, run.id, "succeeded")
+
+    provider.next(FILE, FILE, stage="execute")
+    await ada.command(f"revise {run.id} shorter")
+    await ada.sees("for this run? Olga gave it instructions too")
+    await olga.command(f"revise {run.id} longer")
+    await olga.sees("for this run? Ada gave it instructions too")
+    assert tracker.calls == []
+
+
 async def test_an_admin_cannot_consent_to_a_call_on_anothers_account(purser, provider, ada, tracker, visitor):
     provider.next(FILE, stage="execute")
     await purser.start(mcp={"tracker": {"safe": []}})
