@@ -36,14 +36,24 @@ def sources(findings: Findings) -> str:
         if document:
             # Translators: a figure or a quotation, and the file that it stands in.
             what = gettext("{text} in {document}", text=what, document=quoted(document, 60))
-        return f"- {what}: {quoted(one.where, 300)}" if one.traced else f"- {what}"
+        return what
 
     def section(title: str, *, traced: bool) -> str | None:
-        entries = list(dict.fromkeys(entry(document, one) for document, one in findings if one.traced == traced))
+        chosen = ((entry(document, one), one.where) for document, one in findings if one.traced == traced)
+        entries = list(dict.fromkeys(chosen))
         more = len(entries[MOST_LISTED:])
         rest = ngettext("The console has {count} more.", "The console has {count} more.", more) if more else None
-        return lines(title, *entries[:MOST_LISTED], rest) if entries else None
+        listed = _by_place(entries[:MOST_LISTED]) if traced else [f"- {what}" for what, _ in entries[:MOST_LISTED]]
+        return lines(title, *listed, rest) if entries else None
 
     missing = section("⚠ " + bold(gettext("Not found in any source or tool result")), traced=False)
     found = section(bold(gettext("Found in")), traced=True)
     return paragraphs(missing, found) or gettext("This answer has nothing to trace.")
+
+
+def _by_place(entries: Iterable[tuple[str, str]]) -> list[str]:
+    """One line for each place, since one long query often gives a whole table's figures."""
+    found: dict[str, list[str]] = {}
+    for what, where in entries:
+        found.setdefault(where, []).append(what)
+    return [f"- {'; '.join(things)}: {quoted(where, 300)}" for where, things in found.items()]

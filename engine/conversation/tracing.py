@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from engine.agent.session import Session
 from engine.agent.thread import Exchange
-from engine.conversation import prompt
+from engine.conversation import prompt, topics
 from engine.conversation.state import THREAD, ConversationState, Turn
 from engine.run import grounds
 from engine.run.origins import Origins, calls_in
+from engine.schema.source import Source
 from engine.tracing.trace import Claims, Evidence
 from engine.values import shortened
 
@@ -17,7 +18,6 @@ RECENT_TURNS = 3  # this one included. For so long, any question may be about a 
 # Nothing inside a block of data can open or close one, so these find exactly what the prompt put there.
 _REPORT = re.compile(r'<data about="run \S+ posted this.*?\n</data>', re.DOTALL)
 _MATERIAL = re.compile(r'<data about="(?:source |run \S+ posted this)(.*?)\n</data>', re.DOTALL)
-_TELLING_WORD = re.compile(r"[\u3040-\u9fff]{2}|[^\W\d_]{5,}|(?<=\w )[A-Z][a-z]{2,3}\b")
 
 
 async def untraced(session: Session, state: ConversationState, turn: Turn, reply: str) -> tuple[str, ...]:
@@ -33,7 +33,11 @@ async def untraced(session: Session, state: ConversationState, turn: Turn, reply
 
     def work() -> tuple[str, ...]:
         material = [*_material(seen), *((0.0, f"{source.name}\n{source.text}") for source in sources)]
-        if not ((fresh or _draws_on(material, since, asked)) and (claims := Claims([reply]))):
+        # Nothing can be found in a photo, a scan or a refused file, so "not found" would say nothing of the reply.
+        blank = tuple(one.name + end for one in sources if not _has_text(one) for end in (", file ", '">', "\n"))
+        material = [(at, text) for at, text in material if not text.startswith(blank)]
+        is_about_it = any(map(_has_text, fresh)) or _draws_on(material, since, asked, reply)
+        if not (is_about_it and (claims := Claims([reply]))):
             return ()
         # A run's answer, the agent's replies and its summary of them are a model's words.
         told = "\n\n".join([thread.system, *(_REPORT.sub("", step.text) for step in prompts)])
@@ -49,6 +53,11 @@ async def untraced(session: Session, state: ConversationState, turn: Turn, reply
     return await asyncio.to_thread(work)
 
 
+def _has_text(source: Source) -> bool:
+    is_refused = bool(source.notes) and not source.path
+    return source.kind != "image" and bool(source.text.strip()) and not is_refused
+
+
 def _material(steps: Sequence[Exchange]) -> Iterator[tuple[float, str]]:
     """The sources, runs' answers and tool results that the agent can still see, each with the time when it came."""
     for step in steps:
@@ -58,9 +67,10 @@ def _material(steps: Sequence[Exchange]) -> Iterator[tuple[float, str]]:
             yield call.result.at, call.result.text
 
 
-def _draws_on(material: Sequence[tuple[float, str]], since: float, asked: str) -> bool:
+def _draws_on(material: Sequence[tuple[float, str]], since: float, asked: str, reply: str) -> bool:
     """Whether a message may be about the material. A reply from general knowledge would only get a false alarm."""
-    if any(at >= since for at, _ in material):
-        return True
     everything = "\n".join(text for _, text in material).casefold()
-    return any(word.casefold() in everything for word in list(dict.fromkeys(_TELLING_WORD.findall(asked)))[:100])
+    if topics.shares_a_word(asked, everything):
+        return True
+    is_recent = any(at >= since for at, _ in material)
+    return is_recent and (not topics.has_own_subject(asked) or topics.shares_a_word(reply, everything))

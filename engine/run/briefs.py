@@ -28,7 +28,7 @@ def system(state: RunState, name: str, stage: Stage, today: date, notes: Sequenc
     return _joined(
         instructions("direct" if name == "execute" and blueprint.is_direct else name),
         instructions("scheduled") if state.scheduled else "",
-        instructions("strict") if blueprint.evidence == "strict" and name in ("execute", "compose") else "",
+        instructions("strict") if state.rejects_untraced and name in ("execute", "compose") else "",
         instructions("data"),
         blueprint.context,
         stage.context,

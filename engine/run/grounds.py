@@ -26,6 +26,7 @@ _EARLIER = "an earlier run, which had it from "
 _EARLIER_CALL = "an earlier run's "
 _UNREAD = "which is only a glimpse of a page. Fetch the page, and take it from there"
 _LINE_NUMBER = re.compile(r"^\d+\t", re.MULTILINE)  # as a file's viewer puts them
+_ROW_COUNT = re.compile(r"^[\d,]+ rows(?=\. Columns: )", re.MULTILINE)  # as a long table is described to a model
 
 
 class Grounds(NamedTuple):
@@ -90,6 +91,12 @@ def of_sources(workspace: Path, sources: Iterable[Source], mask: Callable[[str],
         text = (file and _text_in(workspace, file)) or source.text
         name = PurePosixPath(source.path or source.name)
         found.append(Evidence(source.name, mask(text), source.kind == "table", titles=(name.name, name.stem)))
+        if source.kind == "table" and not source.complete and (counts := _ROW_COUNT.findall(source.text)):
+            found.append(
+                Evidence(
+                    phrase("the number of rows in {name}", name=source.name), "\n\n".join(counts), decimal_mark="."
+                )
+            )
     return found
 
 

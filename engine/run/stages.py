@@ -152,7 +152,7 @@ class Stages:
         if self._state.blueprint.check_citations and (unread := evidence.unfetched(text, self._state.fetched)):
             feedback = f"These addresses are cited but were never fetched in this run: {', '.join(unread[:10])}"
             return Verdict(passed=False, feedback=f"{feedback}. Cite only pages that were fetched.")
-        return tracing.rejection(trace) if self._state.blueprint.evidence == "strict" else None
+        return tracing.rejection(trace) if self._state.rejects_untraced else None
 
     async def _judge(
         self, thread: str, purpose: Purpose, brief: Callable[[], str], images: Sequence[str] = ()

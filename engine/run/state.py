@@ -115,6 +115,12 @@ class RunState(JobState):
         return next(lost, None) if self.blueprint.completion == "strict" else None
 
     @property
+    def rejects_untraced(self) -> bool:
+        """Code can't search a scan or a photo, so a run that was given one leaves the ruling to its reviewer."""
+        given = (source for source in self.sources if source.earlier != "made")
+        return self.blueprint.evidence == "strict" and not any(source.has_pictures for source in given)
+
+    @property
     def ready(self) -> list[NodeState]:
         """Unfinished nodes whose inputs are verified, the ones that are furthest along first."""
         unfinished = [node for node in self.unverified if not node.lost]

@@ -31,7 +31,7 @@ _ADVICE = {
 }
 _FIGURE_ADVICE = (
     "Copy the figure from a source, have calculate or a query work it out (a count of rows too), or leave it out. "
-    "If you rounded it to end in zeros, say “about”."
+    "If you rounded it to end in zeros, say “about”. A target that is only your own proposal may be put in words."
 )
 
 

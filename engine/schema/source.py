@@ -21,6 +21,10 @@ class Source(Value):
     earlier: Literal["", "given", "made"] = ""
 
     @property
+    def has_pictures(self) -> bool:
+        return self.kind == "image" or bool(self.images)
+
+    @property
     def files(self) -> list[str]:
         """The paths of all that is stored for it."""
         return [name for name in (self.path, self.text_path, *self.images) if name]

@@ -100,6 +100,9 @@ class Document:
         first, last = max(start - PASSAGE_REACH, 0), min(end + PASSAGE_REACH, len(text))
         if self.is_table:
             return self._row(start, end, first, last)
+        # An archive's other files are no part of the passage.
+        first = max(first, text.rfind("\n[File ", first, start))
+        last = cut + 1 if (cut := text.find("\n[File ", end, last)) >= 0 else last
         # A cut goes at a space, as half a number would be another number.
         if first and (space := re.search(r"\s", text[first:start])):
             first += space.end()

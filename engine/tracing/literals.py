@@ -33,6 +33,7 @@ _CONVERSIONS = _decimals(  # and, last, the factors of an outlier's fence and of
     "1024 1048576 1073741824 16 1.8 2.54 25.4 0.3048 3.281 3.28084 1.609 1.60934 1.609344 1.852 0.4536 0.453592 "
     "0.45359237 2.2046 2.20462 3.785 3.78541 3.6 3.14 3.1416 3.14159 1.5 1.96"
 )
+_BANDS = range(1, 21)  # the multiples of a band's width that a text may give as limits
 
 _DATE = r"(?:19|20)[0-9]{2}-[01][0-9](?:-[0-3][0-9])?(?![0-9])"
 _DATE_CALL = re.compile(r"\b(?:\w+\.)?(?:make_)?date(?:time)?\( *([0-9]{4}) *, *([0-9]{1,2}) *, *([0-9]{1,2}) *\)")
@@ -247,7 +248,15 @@ def _sorted(found: list[tuple[str, Role]], counts_days: bool) -> Literals:
             constants.append(value)
         else:
             (conditions if value in widths and role != "term" else inputs).append(value)
+    conditions += [
+        f"{Decimal(width) * band:f}" for width in sorted(widths - {*inputs}) if _is_width(width) for band in _BANDS
+    ]
     return joined([Literals(inputs=tuple(inputs), constants=tuple(constants), conditions=tuple(conditions))])
+
+
+def _is_width(literal: str) -> bool:
+    """100 is left out, since it both divides and multiplies in many a percentage."""
+    return literal.isdigit() and literal != "100"
 
 
 def is_date(literal: str) -> bool:

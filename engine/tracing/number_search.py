@@ -23,6 +23,14 @@ _RUN_BACKWARDS = re.compile(r"(?:[.,'’\u202f][0-9]+)+")
 _CELL = re.compile(r"[0-9]+(?:\.[0-9]+)*")
 _YEAR = re.compile(r"(?:19|20)[0-9]{2}(?![0-9])")
 _PERCENTAGES = re.compile(r"%(?<![0-9]%)(?<![0-9][ )]%)|P(?i:er ?cent)|p(?<![0-9] p)er ?cent")
+_SHORT_TABLE = 50  # rows. A report's table names its percentages in too many ways to tell them from other cells
+_HEADING_LINES = 6
+_PERCENT_UNIT = re.compile(r"%(?<![0-9]%)(?<![0-9][ )]%)|per ?cent", re.IGNORECASE)
+_RATE_NAME = re.compile(
+    r"%|pct|p(?:er ?|our|or)cent|pro[zc]ent|rat(?:e|io)|share|margin|growth|change|discount|yield|return|tax|vat"
+    r"|interest|churn|inflation|anteil|quote|satz|rabatt|marge|taux|tasa|процент|доля|ставка|[率比]",
+    re.IGNORECASE,
+)
 _LIST_NUMBER = re.compile(r"(?<![^\n])[ #]{0,8}([0-9]{1,2})[.)] +\S")
 
 
@@ -62,6 +70,8 @@ class NumberSearch:
     def _offer(self, document: Document, figure: Figure, settings: "_Settings", echoes: Echoes) -> None:
         for claim in self._sieve.claims_near(figure.values):
             setting = settings.at(figure.start)
+            if claim.wanted.figure.is_percentage and settings.is_plain_cell(figure):
+                continue
             agreed = agreement(claim.wanted, figure, setting)
             if agreed and not echoes.has_number(figure) and not _is_no_quantity(document.plain, figure):
                 claim.offer(Place(document, figure.start, figure.end), *agreed)
@@ -77,6 +87,8 @@ class _Settings:
         self._known: dict[tuple[int, int], Setting] = {}
         text = document.plain
         self._scales_from = cache(lambda start: heading_scales(text, start - 40, start + _BLOCK))
+        self._is_long_table = document.evidence.is_table and text.count("\n") > _SHORT_TABLE
+        self._is_headed_as_percentage = cache(self._read_heading)
 
     def at(self, at: int) -> Setting:
         document, block = self._document, at // _BLOCK
@@ -91,6 +103,28 @@ class _Settings:
             has_percentages = is_data or bool(_PERCENTAGES.search(document.plain, starts[0], (block + 1) * _BLOCK))
             self._known[key] = Setting(headings, inherited, has_percentages, document.is_computed)
         return self._known[key]
+
+    def is_plain_cell(self, figure: Figure) -> bool:
+        """Whether it is a bare number in a long table, and nothing suggests that it is a percentage.
+
+        Among many records nearly every small number stands somewhere, so 7 units must not bear out "7%".
+        """
+        if not (self._is_long_table and figure.is_bare and figure.values[0] >= 1):
+            return False
+        text, top = self._document.plain, self._document.top(figure.start)
+        start = text.rfind("\n", 0, figure.start) + 1
+        if self._is_headed_as_percentage(top, text.count("\t", start, figure.start)):
+            return False
+        end = text.find("\n", figure.end)
+        return not _PERCENT_UNIT.search(text, start, end if end >= 0 else len(text))
+
+    def _read_heading(self, top: int, column: int) -> bool:
+        """Reads the column's first cells, and any title above them."""
+        for line in self._document.plain[top : top + 2 * _BLOCK].split("\n")[:_HEADING_LINES]:
+            cells = line.rstrip("\t").split("\t")
+            if _PERCENT_UNIT.search(cells[0]) or any(map(_RATE_NAME.search, cells[column : column + 1])):
+                return True
+        return False
 
 
 def _figures_at(document: Document, at: int) -> Iterator[Figure]:

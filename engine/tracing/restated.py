@@ -26,7 +26,7 @@ _REACH = 40  # characters on each side of a claim that show how it is meant
 _GAP = r"[\s*_`(]{0,4}"
 _BOUND_BEFORE = re.compile(
     r"(?:\b(?:over|above|under|below|than|least|most|up to|exceed\w*|beyond|within|between|last|past|next|first|bottom"
-    r"|(?:limit|threshold|cut-?off|minimum|maximum|bands?)(?: of| is| was|:)?|between \S+(?: \w+)? and"
+    r"|top|(?:limit|threshold|cut-?off|minimum|maximum|bands?)(?: of| is| was|:)?|between \S+(?: \w+)? and"
     r"|über|unter|ab|als|mindestens|höchstens|(?:plus|moins) de|(?:más|menos) de|более|менее|свыше)"
     rf"|[<>≤≥]=?|超过|大于|小于|低于|高于|[0-9][%kKM]? ?(?:[-–—]|to|bis)){_GAP}\Z",
     re.IGNORECASE,
@@ -38,6 +38,7 @@ _BOUND_AFTER = re.compile(
     r"|largest|biggest|highest|lowest|smallest|latest|oldest|most|best)\b)",
     re.IGNORECASE,
 )
+_QUANTILE_AFTER = re.compile(r" of(?: \w+){1,3} (?:are|were|fall|lie) (?:under|below|over|above)\b")
 _PERIOD_BEFORE = re.compile(
     r"(?:\b(?:since|from|after|before|until|till|to|through|between|and|by|as (?:of|at)|(?:start|end|beginn)(?:ing|ed)"
     rf"|seit|ab|vom|bis|vor|nach|depuis|du|au|desde|hasta|с|до|по)(?: on| the)?|[<>≤≥]=?|[-–—自从至到]){_GAP}\Z",
@@ -79,7 +80,12 @@ class Work:
                 is_period = not any(moment.day for moment in claim.moments)
                 if is_period or _PERIOD_BEFORE.search(before) or _PERIOD_AFTER.match(after):
                     return condition
-            elif claim.kind == "date" or _BOUND_BEFORE.search(before) or _BOUND_AFTER.match(after):
+            elif (
+                claim.kind == "date"
+                or _BOUND_BEFORE.search(before)
+                or _BOUND_AFTER.match(after)
+                or (claim.kind == "percentage" and _QUANTILE_AFTER.match(after))
+            ):
                 return condition
         if isinstance(claim, NumberClaim) and not (figure := claim.wanted.figure).is_money:
             value = figure.values[0].scaleb(figure.scale)
@@ -110,7 +116,8 @@ def _limits(literal: str) -> Iterator[Decimal | Moment]:
     """A limit and its neighbours, as "before 1 January" is also "up to 31 December", and "over 30" is "31 or more"."""
     if not is_date(literal):
         value = Decimal(literal)
-        yield from (value, value - 1, value + 1, value - Decimal("0.01")) if value > 1 else (value,)
+        # What lies above the 0.9 quantile is the top 10%.
+        yield from (value, value - 1, value + 1, value - Decimal("0.01")) if value > 1 else (value, 1 - value)
         return
     year, month, *day = map(int, literal.split("-"))
     yield from (Moment(year), Moment(year, month))

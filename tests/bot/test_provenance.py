@@ -1,12 +1,14 @@
 """What `strict` admits and rejects as figures pass through files, scripts, later runs and the chat."""
 
+import io
 import json
 
 import pytest
+from PIL import Image
 
 from tests.bot.test_evidence import FEES, SUM, create, quick, saving
 from tests.fakes.provider import call
-from tests.fakes.web import running_site
+from tests.fakes.web import pdf, running_site
 
 pytestmark = pytest.mark.slow
 
@@ -20,6 +22,11 @@ def shell(command):
 
 def table(sql, **more):
     return call("table", sql=sql, **more)
+
+
+def scan():
+    Image.linear_gradient("L").save(file := io.BytesIO(), "PDF")
+    return file.getvalue()
 
 
 async def follow_up(purser, person, text="go on"):
@@ -46,7 +53,7 @@ async def test_data_is_strict_and_admits_what_honest_work_restates(purser, provi
     assert "13,986. It stands only in the result of table: SELECT sum(fee) + 7431" in repeat
     assert "which uses 7431, found in no source" in repeat
     await ada.press("Sources")
-    await ada.sees("1,500: a condition of table: SELECT port")
+    assert "63.6%; 36.4%: table: SELECT port" in (await ada.sees("1,500: a condition of table: SELECT port")).text
 
 
 @pytest.mark.parametrize(
@@ -169,3 +176,46 @@ async def test_a_later_question_about_a_file_is_traced(purser, provider, ada):
         await ada.say(text)
     await purser.settle()
     assert [text.partition("in the sources: ")[2] for text in ada.texts] == ["", "2,835", "", "", "2,853"]
+
+
+async def test_a_change_of_subject_gets_no_false_alarm(purser, provider, ada):
+    talk = {
+        "how long do I boil an egg?": "About 7 minutes.",
+        "how much would the two harbours come to altogether?": "6,655.",
+        "which wine should I bring?": "One for $20.",
+    }
+    provider.next("Got it.", *talk.values(), stage="chat")
+    await purser.start()
+    await ada.upload("fees.txt", b"Skagen 4170, Visby 2385, about which we should talk.", "keep this")
+    for text in talk:
+        await purser.settle()
+        await ada.say(text)
+    await purser.settle()
+    assert [text.partition("in the sources: ")[2] for text in ada.texts] == ["", "", "6,655", ""]
+
+
+async def test_the_row_count_that_a_worker_was_shown_counts(purser, provider, ada):
+    provider.next("It has 1,200 rows.", stage="execute")
+    await purser.start(blueprints=STRICT)
+    await ada.upload("fees.csv", b"port,fee\n" + b"Skagen,4170\n" * 1200, "/quick how long is it?")
+    await ada.press("Sources")
+    await ada.sees("1,200: the number of rows in fees.csv")
+
+
+async def test_what_is_read_from_a_scan_is_left_to_the_reviewer(purser, provider, ada):
+    provider.next("The total due is 4,170.", stage="execute")
+    await purser.start(blueprints=STRICT, models={"default": {"supports_vision": True}})
+    await ada.upload("bill.pdf", scan(), "/quick what is due?")
+    await purser.settle()
+    assert (await purser.runs())[0].state == "succeeded"
+    assert 'plainly follows">\n4,170\n' in provider.seen(stage="verify")[0].last
+
+
+async def test_a_reply_is_not_searched_for_in_a_scan_or_a_refused_file(purser, provider, ada):
+    provider.next("It is 4,170.", "It is 330 metres.", "It is 2,835.", stage="chat")
+    await purser.start(models={"default": {"supports_vision": True}})
+    for name, content in [("bill.pdf", scan()), ("a.pdf", pdf("x", password="a")), ("fees.csv", FEES)]:
+        await ada.upload(name, content, "how much?")
+        await purser.settle()
+    replies = [message.text for message in ada.showing("It is ") if "password" not in message.text]
+    assert [text.partition("in the sources: ")[2] for text in replies] == ["", "", "2,835"]

@@ -187,6 +187,8 @@ def test_a_table_takes_its_scale_from_the_notes_unless_it_has_its_own() -> None:
 def test_a_file_in_an_archive_is_named() -> None:
     archive = Evidence("a.zip", "[File a.txt]\n417\n\n[File b.pdf]\n[Page 1]\nNone\n\n[Page 2]\n385")
     assert wheres("417 and 385", archive) == ["a.zip, a.txt", "a.zip, b.pdf, page 2"]
+    assert [one.passage for one in trace("417", [archive])] == ["[File a.txt] 417…"]
+    assert "417" not in trace("385", [archive])[0].passage
 
 
 def test_a_search_result_is_read_as_prose_and_not_as_a_calculation() -> None:
@@ -273,3 +275,38 @@ def test_a_title_may_be_quoted_but_not_as_speech() -> None:
 def test_a_finding_keeps_the_number_as_its_source_had_it() -> None:
     source = Evidence("a.csv", "port,fee (in thousands),share\nSkagen,4170,0.12534\n", is_table=True)
     assert [one.exact for one in trace("$4.2 million, or 12.5%", [source])] == ["4,170,000", "12.534%"]
+
+
+@pytest.mark.parametrize(
+    ("sql", "text"),
+    [
+        ("SELECT floor(fee / 2500) * 2500, sum(fee) FROM 'a.csv'", "$0–$2,499, $2,500–$4,999, and 7,500 or more"),
+        ("SELECT CASE WHEN age <= 30 THEN '0-30' ELSE '31+' END FROM 'a.csv'", "0–30 days, and 31+"),
+        ("SELECT quantile_cont(fee, 0.9) FROM 'a.csv'", "the top 10%, as 90% of the fees are under that"),
+        ("SELECT * FROM 'a.csv' LIMIT 150", "the top 150 in Q2 '26, with a 95% CI, by the 80/20 rule"),
+    ],
+)
+def test_an_analyst_may_name_bands_quantiles_and_methods(sql: str, text: str) -> None:
+    assert set(wheres(text, query(sql, "n\n17"))) == {"a condition of the query"}
+    assert wheres("The total is 7,500, up 10%, with 95% confidence.", query(sql, "n\n17")) == ["", "", ""]
+
+
+def test_a_page_that_could_not_be_read_may_be_reported() -> None:
+    assert [one.text for one in trace("It gave a 404 error (HTTP 404), and a 401 error count.", [FEES])] == ["401"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "row", "is_traced"),
+    [
+        ("port,units,discount", "Visby,7,3%", False),
+        ("port,price,note", "Visby,7.04,", False),
+        ("port,Margin,units", "Visby,7,3", True),
+        ("port,wet (%),units", "Visby,7,3", True),
+        ("All in percent,,\nport,wet,dry", "Visby,7,3", True),
+        ("measure,value,unit", "Wet,7,%", True),
+        ("port,wet,units", "Visby,0.0712,3", True),
+    ],
+)
+def test_a_long_tables_cell_is_a_percentage_only_if_something_says_so(heading: str, row: str, is_traced: bool) -> None:
+    table = Evidence("a.csv", "\n".join([heading, *["Skagen,20,30"] * 60, row]), is_table=True)
+    assert trace("It rose 7%.", [table])[0].traced == is_traced
