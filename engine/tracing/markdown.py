@@ -46,7 +46,7 @@ _NO_FIGURES = (
     re.compile(r"(?<=\b(?:19|20)[0-9]{2}[-–/])(?:1[3-9]|[2-9][0-9])\b(?![-/%]|[.,][0-9])"),  # the 24 of 2023/24
     re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w.-]+|\b24/7\b|\+[0-9]{1,3}(?:[ -]\(?[0-9]{2,4}\)?){3,5}\b(?![.,][0-9])"),
     re.compile(r"(?<=\b[QH][1-4] ['’])[0-9]{2}\b|(?<=\b[QH][1-4]['’])[0-9]{2}\b"),  # the year of Q2 '26
-    re.compile(r"(?<![\w.,:/-])0(?= ?[-–] ?[$€£]?[1-9])"),  # where the first band begins, as in "0–30 days"
+    re.compile(r"(?<![\w.,:/-])0(?= ?[-–] ?[$€£]?[1-9])"),  # where the first band begins, as in "0-30 days"
     re.compile(r"\b9[059] ?% (?=CI\b|(?:confidence|prediction) interval)|\b80/20(?= (?:rule|principle))"),  # methods
     re.compile(r"\bHTTP [45][0-9]{2}\b|(?<=\b[aA] )[45]0[0-4](?= error\b(?! [a-z]{5}))"),
     re.compile(r"^\[(?:Page|Slide|Sheet) [^\n]*\]$", re.MULTILINE),  # a reader's marks
