@@ -88,6 +88,10 @@ class _Settings:
         text = document.plain
         self._scales_from = cache(lambda start: heading_scales(text, start - 40, start + _BLOCK))
         self._is_long_table = document.evidence.is_table and text.count("\n") > _SHORT_TABLE
+        call = document.evidence.arguments
+        self._is_plain_result = (
+            document.is_table and document.is_computed and "100" not in call and not _RATE_NAME.search(call)
+        )
         self._is_headed_as_percentage = cache(self._read_heading)
 
     def at(self, at: int) -> Setting:
@@ -105,11 +109,12 @@ class _Settings:
         return self._known[key]
 
     def is_plain_cell(self, figure: Figure) -> bool:
-        """Whether it is a bare number in a long table, and nothing suggests that it is a percentage.
+        """Whether it is a bare number in a long table or a query's result, with no sign of being a percentage.
 
         Among many records nearly every small number stands somewhere, so 7 units must not bear out "7%".
         """
-        if not (self._is_long_table and figure.is_bare and figure.values[0] >= 1):
+        is_count = self._is_plain_result and figure.spelling.isdigit()
+        if not ((self._is_long_table or is_count) and figure.is_bare and figure.values[0] >= 1):
             return False
         text, top = self._document.plain, self._document.top(figure.start)
         start = text.rfind("\n", 0, figure.start) + 1

@@ -310,3 +310,16 @@ def test_a_page_that_could_not_be_read_may_be_reported() -> None:
 def test_a_long_tables_cell_is_a_percentage_only_if_something_says_so(heading: str, row: str, is_traced: bool) -> None:
     table = Evidence("a.csv", "\n".join([heading, *["Skagen,20,30"] * 60, row]), is_table=True)
     assert trace("It rose 7%.", [table])[0].traced == is_traced
+
+
+@pytest.mark.parametrize(
+    ("sql", "is_traced"),
+    [
+        ("SELECT * FROM 'a.csv' LIMIT 5", False),
+        ("SELECT port, count(*) n FROM 'a.csv' GROUP BY 1", False),
+        ("SELECT port, round(100 * a / b) n FROM 'a.csv'", True),
+        ("SELECT port, max(discount) n FROM 'a.csv' GROUP BY 1", True),
+    ],
+)
+def test_a_count_in_a_result_is_no_percentage(sql: str, is_traced: bool) -> None:
+    assert trace("It rose 7%.", [query(sql, "port,n\nVisby,7\n")])[0].traced == is_traced
