@@ -31,8 +31,9 @@ def _as_number(value: Any) -> Any:
     digits = found["digits"].strip()
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", digits) and not found["before"]:
         # Where the sign goes first, a comma is never a decimal point.
+        whole, part = digits.replace(",", ""), digits.replace(",", ".")
         raise AmbiguousAmount(
-            f"{digits} can be read in two ways; write {digits.replace(',', '')} or {digits.replace(',', '.')}"
+            phrase("{typed} can be read in two ways; write {whole} or {part}", typed=digits, whole=whole, part=part)
         )
     if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", digits):
         digits = digits.replace(",", "")

@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, reduce
 from zoneinfo import ZoneInfo, available_timezones
+
+from purser_common.language import phrase
 
 from engine.values import nearest
 
@@ -32,9 +34,11 @@ def zone_name(given: str) -> str:
     if found := _zones().get(_as_key(given)):
         return found
     if meant := _zones_meant(given.strip()):
-        raise ValueError(f"is not a known time zone; try a name such as {' or '.join(meant[:3])}")
+        names = reduce(lambda one, other: phrase("{one} or {other}", one=one, other=other), meant[:3])
+        # Translators: this and the next follow the name that was typed.
+        raise ValueError(phrase("is not a known time zone; try a name such as {names}", names=names))
     raise ValueError(
-        "is not a known time zone; name the nearest large city that keeps your time, such as Europe/Berlin"
+        phrase("is not a known time zone; name the nearest large city that keeps your time, such as Europe/Berlin")
     )
 
 

@@ -238,7 +238,7 @@ def _amount(usd: str | float) -> int:
         return micro(TypeAdapter(PositiveUsd).validate_python(usd))
     except ValidationError as error:
         if isinstance(why := error.errors()[0].get("ctx", {}).get("error"), AmbiguousAmount):
-            raise Refusal(f"{why}.", code="invalid_amount") from None
+            raise Refusal(joined([str(why), "."], ""), code="invalid_amount") from None
         raise Refusal(
             phrase("The amount is in dollars and above zero, such as 50 or 12.50."), code="invalid_amount"
         ) from None

@@ -103,8 +103,9 @@ def _suggestion(root: type[BaseModel], location: Location, prefix: str, form: Fo
     if sections:
         return f" It belongs under {' or '.join(f'[{section}]' for section in sections)}."
     listed = f" The keys here are {', '.join(keys)}." if 0 < len(keys) <= MOST_KEYS_LISTED else ""
-    beside = " and ".join(f"[{section}]" for section in with_the_key(_sections_in(root, parents[:-1])))
-    return listed + (f" There is a key of that name under {beside}." if beside else "")
+    beside = [f"[{section}]" for section in with_the_key(_sections_in(root, parents[:-1]))]
+    where = " and ".join(filter(None, [", ".join(beside[:-1]), *beside[-1:]]))
+    return listed + (f" There is a key of that name under {where}." if where else "")
 
 
 def _intended_key(key: str, keys: list[str]) -> str | None:

@@ -27,7 +27,10 @@ SECRET = "sk-live-9f8e7d6c5b4a"
         ("[blueprints.x]\ncap_usd = 1", "blueprints.x.cap_usd: unknown key. It belongs under [blueprints.x.budget]."),
         ("[blueprints.x.budget]\nconfirm = 'never'", "It belongs under [blueprints.x]."),
         ("[blueprints.x]\ntools = []", "It belongs under [blueprints.x.plan] or [blueprints.x.execute] or"),
-        ("[limits]\nadmins = [1]", "There is a key of that name under [telegram] and [slack]."),
+        (
+            "[limits]\nadmins = [1]",
+            "There is a key of that name under [telegram], [slack], [discord], [email] and [matrix].",
+        ),
         (
             "[blueprints]\nconfirm = 'never'",
             "blueprints.confirm: belongs in a section with a name, such as [blueprints.",
