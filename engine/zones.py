@@ -6,9 +6,8 @@ from datetime import UTC, datetime
 from functools import cache, reduce
 from zoneinfo import ZoneInfo, available_timezones
 
-from purser_common.language import phrase
-
 from engine.values import nearest
+from purser_common.language import phrase
 
 # The zones to suggest for an abbreviation or an offset. Neither says whether the clocks change in summer.
 _POPULOUS = (
