@@ -13,6 +13,11 @@ def hook_named(person: str) -> str | None:
     return person.removeprefix(HOOK) if person.startswith(HOOK) else None
 
 
+def hook_label(name: str) -> str:
+    # Translators: it stands wherever a person's name does, so a form without an article is best.
+    return phrase("the webhook {name}", name=name)
+
+
 class Requester(Value):
     person: str  # the channel and the person's id on it, such as "telegram:101"
     name: str = ""
@@ -24,6 +29,8 @@ class Requester(Value):
 
     @property
     def label(self) -> str:
+        if (hook := hook_named(self.person)) and self.name == hook_label(hook):
+            return hook_label(hook)  # which can be translated, unlike the stored name
         return self.name or self.person
 
     def require_admin(self) -> None:

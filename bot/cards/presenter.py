@@ -258,8 +258,11 @@ class _JobPresenter:
         assert self._run
         assert self._state
         finish = self._with_feedback(finish)
+        if address.channel in self._terse and self._state.start.requester.remote:
+            whole = run.with_answer(finish, self._run, self._state, answer.files) if answer else finish
+            self._put(address, run.with_origin(whole, self._run, self._state), finish_slot(self._id))
         # A terminal prints the answer alone on stdout.
-        if answer and address.channel != "terminal" and run.fits_one_message(self._state):
+        elif answer and address.channel != "terminal" and run.fits_one_message(self._state):
             self._answer_with_receipt(address, run.with_answer(finish, self._run, self._state, answer.files))
         elif answer and address.channel in self._terse:
             self._put(address, run.with_answer(finish, self._run, self._state, answer.files), finish_slot(self._id))

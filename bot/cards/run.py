@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from bot.cards import evidence
+from bot.cards.names import stage
 from bot.cards.text import (
     STATE_NAMES,
     STATE_SIGNS,
@@ -118,6 +119,12 @@ def with_answer(finish_line: Outgoing, run: Run, state: RunState, files: tuple[F
     return Outgoing(markdown=text, buttons=finish_line.buttons, files=files, answer=True)
 
 
+def with_origin(message: Outgoing, run: Run, state: RunState) -> Outgoing:
+    """Says what a run was for and who started it, where nobody in the chat asked for it and no card has said so."""
+    heading = lines(bold(quoted(run.objective, 120)), _started_by(state))
+    return message.model_copy(update={"markdown": paragraphs(heading, message.markdown)})
+
+
 def verified_parts(run: Run, state: RunState, workspaces: Workspaces) -> list[Outgoing]:
     return [
         with_files(
@@ -227,8 +234,8 @@ def details(run: Run, state: RunState, by_stage: Sequence[Spending], by_model: S
             *_fallbacks(state),
         ),
         gettext("Its journal and files have been removed.") if state.pruned else lines(*nodes),
-        lines(f"**{spent}**", *map(_spending_line, by_stage)),
-        lines(bold(gettext("By model")), *map(_spending_line, by_model)) if by_model else None,
+        lines(f"**{spent}**", *(_spending_line(stage(row.key), row) for row in by_stage)),
+        lines(bold(gettext("By model")), *(_spending_line(row.key, row) for row in by_model)) if by_model else None,
     )
 
 
@@ -286,7 +293,7 @@ def _usual_cost(state: RunState) -> str:
     return gettext("Runs on {blueprint} usually cost about {cost}.", blueprint=name, cost=dollars(usual))
 
 
-def _spending_line(row: Spending) -> str:
+def _spending_line(name: str | None, row: Spending) -> str:
     calls = counted(row.paid_calls, "call")
     if row.unpaid_calls:
         # Translators: {calls} is such as "3 calls", and {count} is a number of further calls.
@@ -298,7 +305,7 @@ def _spending_line(row: Spending) -> str:
         )
     tokens = gettext("{read} tokens in and {written} out", read=row.input_tokens, written=row.output_tokens)
     figures = joined([cost_in_words(row.cost, row.assumed), calls, tokens], ", ")
-    return f"- {quoted(row.key or '', 80)}: {translated(figures)}"
+    return f"- {quoted(name or '', 80)}: {translated(figures)}"
 
 
 def _fallbacks(state: RunState) -> list[str]:

@@ -9,6 +9,7 @@ from channels.messages import Enclosure, Transcript
 from engine.files.sources.intake import SMALL_CHARS, add_source, safe_name
 from engine.schema.source import Source
 from engine.values import shortened
+from purser_common.language import phrase
 
 MOST_SHOWN_CHARS = 24_000  # of one text, in a prompt; a file in the workspace has all of it
 MOST_APART = 3  # More enclosures than this become one source, since a conversation keeps only its latest few.
@@ -16,7 +17,11 @@ LONGEST_LABEL = 120
 
 
 async def of_quotation(request: Request, job_id: str, text: str, author: str) -> Source:
-    name = "the message that was replied to" + (f", by {author}" if author else "")
+    name = (
+        phrase("the message that was replied to, by {author}", author=author)
+        if author
+        else phrase("the message that was replied to")
+    )
     return await _source(request, job_id, name, "replied-to.md", text)
 
 
@@ -41,7 +46,7 @@ async def of_thread(request: Request, job_id: str, read: Transcript, notes: Sequ
         last = transcripts.latest(entries[1:], MOST_SHOWN_CHARS * 2 // 3)
         skipped = len(entries) - len(first) - len(last)
         shown = lines(*first, f"[Left out here: {counted(skipped, 'message')}.]" if skipped else None, *last, *notes)
-    name = "this thread so far" if whole else "what others have written in this thread meanwhile"
+    name = phrase("this thread so far") if whole else phrase("what others have written in this thread meanwhile")
     return await _source(request, job_id, name, "thread.md", text, shown)
 
 
@@ -52,7 +57,8 @@ def in_one_text(enclosures: Sequence[Enclosure]) -> str:
 
 
 def label(about: str) -> str:
-    return shortened(" ".join(about.split()), LONGEST_LABEL)
+    line = " ".join(about.split())
+    return shortened(about if line == about else line, LONGEST_LABEL)  # a phrase that fits can still be translated
 
 
 async def as_file(request: Request, job_id: str, name: str, text: str) -> Source:

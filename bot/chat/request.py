@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection
 
 from bot.actions.context import EngineAction, P, T
+from bot.cards import names
 from bot.chat import words
 from bot.chat.joining import text_of
 from bot.context import GatewayContext
@@ -76,7 +77,7 @@ class Request:
 
     def command(self, name: str) -> str:
         """How to type a command here, in Markdown."""
-        return f"`{self.channel.command_prefix}{name}`"
+        return f"`{self.channel.command_prefix}{names.with_arguments(name)}`"
 
     def caption(self, name: str) -> str:
         """How to send a command with a file here, in Markdown."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 
 from channels.cache import Cache
 from channels.discord import content, rendering
@@ -67,6 +68,10 @@ class Poster:
                 body = body | {"message_reference": {"message_id": address.thread, "fail_if_not_exists": False}}
         if not piece.files:
             sent = await self._api.call("POST", "/channels/{channel_id}/messages", body, channel_id=channel)
+            # A card keeps its key while it changes, so after a crash this may be an earlier state of it.
+            if piece.quiet and not rendering.shows(sent, piece):
+                with suppress(MessageGone):
+                    await self.edit(address, str(sent["id"]), piece)
             return str(sent["id"])
         file = piece.files[0]
         name = re.sub(r'[\x00-\x1f\x7f"\\/]', "_", file.name)  # it goes into a header

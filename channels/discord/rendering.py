@@ -48,6 +48,16 @@ def text_and_buttons(piece: Outgoing) -> Json:
     }
 
 
+def shows(message: Json, piece: Outgoing) -> bool:
+    """Says whether a message from Discord has this piece's text and buttons, whatever Discord trimmed or added."""
+
+    def seen(body: Json) -> tuple[str, list[tuple[str, str]]]:
+        buttons = [button for row in body.get("components", ()) for button in row["components"]]
+        return body["content"].strip(), [(button["label"], button["custom_id"]) for button in buttons]
+
+    return seen(message) == seen(text_and_buttons(piece))
+
+
 def new_message(piece: Outgoing) -> Json:
     return text_and_buttons(piece) | {"flags": _NO_PREVIEWS | (_NO_SOUND if piece.quiet else 0)}
 

@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from engine.values import Value
+from engine.schema.worded import Worded
 
 MOST_SOURCES = 10  # a conversation keeps this many of the latest
 MOST_PAGES_SHOWN = 20  # scanned pages in one prompt, from all its sources together
 
 
-class Source(Value):
+class Source(Worded):
     name: str
     kind: Literal["text", "table", "image"] = "text"
     text: str = ""  # all of the text when it is small, else its beginning

@@ -72,12 +72,12 @@ def get(connection: Connection, by: Requester, name: str, number: int | None = N
     """Returns a version that `by` may see: by default the newest. Raises Refusal."""
     if not (versions := listed(connection, by, name)):
         known = {version.name for version in listed(connection, by)}
+        named = as_name(name)
+        missing = phrase("There is no skill named {name}.", name=named) if named else phrase("There is no such skill.")
         raise Refusal(
-            joined(
-                [phrase("There is no skill named {name}.", name=as_name(name) or "that"), did_you_mean(name, known)], ""
-            ),
+            joined([missing, did_you_mean(name, known)], ""),
             code="no_such_skill",
-            name=as_name(name),
+            name=named,
         )
     for version in versions:
         if number in (None, version.number):

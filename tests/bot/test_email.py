@@ -2,11 +2,13 @@
 
 import re
 
+import aiohttp
 import pytest
 
 from bot.records import chats, schedules
 from channels.conformance.waiting import until
 from channels.messages import Address
+from tests.bot.hooks.support import ALERTS, Hooks
 from tests.channels.email.provider import ADA, text_of, written
 
 OLGA, BEN = "olga@people.example", "ben@people.example"
@@ -74,6 +76,31 @@ async def test_content_language_sets_the_chats_language(start, purser, post):
     await post.deliver(mail)
     await post.mail_with("/run")
     assert await purser.read(lambda c: chats.platform_language(c, Address(channel="email", chat=ADA))) == "de"
+
+
+async def test_codes_and_stop_work_with_translated_labels(start, purser, post):
+    await start(blueprints=TIGHT, language="ru")
+    await post.deliver(written("/run compare X and Y"))
+    question = await post.mail_with("/choose")
+    approve = re.search(r"Одобрить.*/choose (\w+)", text_of(question))[1]
+    await post.deliver(written("Одобрить", answering=question))
+    await until(lambda: len(post.sent) == 2, "the request for a code")
+    assert [run.state for run in await purser.runs()] == ["waiting"]
+    await post.deliver(written(f"«{approve.upper()}»", answering=question))
+    await post.mail_with("The composed answer")
+
+    await post.deliver(written("/run compare Y and Z"))
+    await post.deliver(written("Стоп!", answering=await post.mail_with("Y and Z")))
+    await post.mail_with("Остановлено")
+
+
+async def test_a_webhooks_mail_says_what_it_is_about(start, purser, post):
+    await start(hooks={"alerts": ALERTS | {"to": f"email:{ADA}"}}, language="de")
+    async with aiohttp.ClientSession() as session:
+        await Hooks(purser, session).post({"disk": "full"})
+    mail = await post.mail_with("Output of n1")
+    assert mail["Subject"] == "Explain this alert"
+    assert "Gestartet von Webhook alerts." in text_of(mail)
 
 
 async def test_a_schedule_reports_in_the_thread_that_made_it(start, purser, post):

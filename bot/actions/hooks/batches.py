@@ -5,10 +5,10 @@ from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
 
-from bot.cards.hooks import deliveries
 from bot.records.hooks import Waiting
 from engine.files.sources.intake import add_text
 from engine.schema.source import Source
+from purser_common.language import plural_phrase
 
 FILE = "deliveries.jsonl"
 LONGEST_SHOWN = 20_000  # characters in a prompt, however many deliveries there are; the rest is in the file
@@ -20,7 +20,9 @@ def source(workspace: Path, name: str, batch: list[Waiting]) -> Source:
     for one in batch:
         alike[one.event, one.payload].append(one)
     lines = [_line(same) for same in sorted(alike.values(), key=lambda same: same[-1].id)]
-    about = f"{deliveries(len(batch))} to the webhook {name}"
+    about = plural_phrase(
+        "{count} delivery to the webhook {name}", "{count} deliveries to the webhook {name}", len(batch), name=name
+    )
     stored = add_text(workspace, about, FILE, "".join(lines), LONGEST_SHOWN)
     note = f"It has {len(lines):,} lines, one for each different payload, and is too long to show whole."
     return stored if stored.complete else stored.model_copy(update={"notes": (note,)})

@@ -17,7 +17,7 @@ from bot.records import audit, chats, hooks, outbox
 from bot.records.hooks import Hook, Waiting
 from engine import questions
 from engine.blueprints import library
-from engine.requester import HOOK, Requester
+from engine.requester import HOOK, Requester, hook_label
 from engine.run import listing
 from engine.run.lifecycle import Order
 from engine.run.listing import Run
@@ -42,7 +42,7 @@ def requester(hook: Hook) -> Requester:
     """A hook asks in its own name, and never in private, so its runs get nothing that belongs to a person."""
     return Requester(
         person=HOOK + hook.name,
-        name=f"the webhook {hook.name}",
+        name=hook_label(hook.name),
         place=hook.place,
         private=False,
         reply_to=hook.address.model_dump_json(),

@@ -3,6 +3,7 @@
 from sqlalchemy import Connection
 
 from bot.actions import blueprints, models
+from bot.cards import names
 from bot.cards.text import lines, quoted
 from bot.chat.request import Effect, Request
 from bot.records import chats
@@ -88,6 +89,6 @@ def _priced(found: Model) -> str:
 
 def _described(revision: Revision) -> str:
     blueprint = revision.blueprint
-    about = f": {quoted(blueprint.description, 120)}" if blueprint.description else ""
+    about = f": {quoted(names.description(blueprint.description), 120)}" if blueprint.description else ""
     cap = gettext("cap {cap}", cap=dollars(blueprint.budget.cap))
     return f"**{quoted(revision.name)}** ({cap}){about}"

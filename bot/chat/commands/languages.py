@@ -3,7 +3,7 @@
 from sqlalchemy import Connection
 
 from bot.actions import languages
-from bot.cards.text import lines
+from bot.cards.text import lines, paragraphs
 from bot.chat.request import Effect, Request
 from purser_common.language import LANGUAGES, current, gettext, speaking
 
@@ -11,9 +11,9 @@ from purser_common.language import LANGUAGES, current, gettext, speaking
 async def language(request: Request) -> Effect:
     def effect(connection: Connection) -> str:
         if not request.text:
-            return lines(
+            return paragraphs(
                 gettext("Choose the language here with {command}:", command=request.command("language CODE")),
-                *(f"- `{code}` {name}{' ←' if code == current() else ''}" for code, name in LANGUAGES.items()),
+                lines(*(f"- `{code}` {name}{' ←' if code == current() else ''}" for code, name in LANGUAGES.items())),
                 gettext("{command} takes a choice back.", command=request.command(f"language {languages.AUTOMATIC}")),
             )
         chosen = request.do(connection, languages.choose, request.address, request.text)

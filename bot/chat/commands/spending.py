@@ -6,6 +6,7 @@ from datetime import date, datetime, time
 from sqlalchemy import Connection
 
 from bot.actions import spending
+from bot.cards import names
 from bot.cards.text import bar, lines, paragraphs, quoted
 from bot.chat.request import Effect, Request
 from engine.budget.named import Budget
@@ -87,7 +88,7 @@ def report(
             else None,
             *(() if budget else _standing(connection, services, viewer, outlook if until == today else None)),
         ),
-        _section(gettext("By day"), found.spent.by("day")[::-1], str),
+        _section(gettext("By day"), found.spent.by("day")[::-1], _in_figures),
         _section(gettext("By person"), found.spent.by("person"), person_name) if found.of_everyone else None,
         _section(gettext("By budget"), by_budget, lambda name: quoted(name or gettext("in no budget")), heading_for)
         if any(row.key for row in by_budget)
@@ -103,7 +104,7 @@ def report(
         if budget
         else None,
         _section(gettext("By run"), run_costs.rows, run_name),
-        _section(gettext("By stage"), found.spent.by("stage"), str),
+        _section(gettext("By stage"), found.spent.by("stage"), names.stage),
     )
 
 
@@ -130,6 +131,10 @@ def _period(since: date, until: date, today: date) -> str:
 
 def _day(day: date) -> str:
     return date_in_words(datetime.combine(day, time()), "MMMMd", f"{day.day} {day:%B}")
+
+
+def _in_figures(day: str | None) -> str:
+    return translated(date_in_words(datetime.fromisoformat(str(day)), "yMd", str(day)))
 
 
 def _limit_line(use: spending.LimitUse) -> str:

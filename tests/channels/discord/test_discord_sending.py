@@ -69,6 +69,16 @@ async def test_a_send_whose_answer_was_lost_is_not_repeated(channel, discord, ad
     assert len(ada.heard) == 2
 
 
+@pytest.mark.parametrize(("change", "edits"), [({}, 0), ({"markdown": "Done"}, 1), ({"buttons": ()}, 1)])
+async def test_a_repeated_card_is_brought_up_to_date(channel, ada, change, edits):
+    card = QUESTION.model_copy(update={"quiet": True})
+    first = await channel.send(at(ada), card, idempotency_key="a" * 32)
+    later = card.model_copy(update=change)
+    assert await channel.send(at(ada), later, idempotency_key="a" * 32) == first
+    [shown] = ada.heard
+    assert (shown.text, len(shown.buttons), len(shown.history)) == (later.markdown, len(later.buttons), edits)
+
+
 async def test_the_first_reply_opens_a_thread_that_another_process_finds(make_channel, discord, ada, general):
     asked = ada.within(general).say(f"{discord.mention} compare **X** and Y\nin detail")
     sent = await make_channel().send(at(general, asked), QUESTION)
