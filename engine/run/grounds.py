@@ -89,7 +89,7 @@ def of_sources(workspace: Path, sources: Iterable[Source], mask: Callable[[str],
     for source in sources:
         file = None if source.complete or source.kind == "image" else source.text_path or source.path
         text = (file and _text_in(workspace, file)) or source.text
-        name = PurePosixPath(source.path or source.name)
+        name = PurePosixPath(source.path or str.__str__(source.name))  # a name may be a phrase, which pathlib refuses
         found.append(Evidence(source.name, mask(text), source.kind == "table", titles=(name.name, name.stem)))
         if source.kind == "table" and not source.complete and (counts := _ROW_COUNT.findall(source.text)):
             found.append(

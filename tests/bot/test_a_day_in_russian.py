@@ -82,6 +82,7 @@ async def test_no_english_is_left_and_no_russian_leaks(purser, provider, ada):
 
     provider.next(*[verdict(False, "λάθος")] * 3, stage="verify")
     await day.step(ada.say("/run τέλη", reply_to=ada.showing("Σάμος")[-1]))
+    assert ada.showing("отклонён 3 раза: λάθος")
     await day.press(ada, "details", "unverified")
     provider.next(Failure(400, "όχι"), stage="execute")
     await day.say(ada, "/quick τέλη", "/runs")
@@ -93,6 +94,7 @@ async def test_no_english_is_left_and_no_russian_leaks(purser, provider, ada):
     await day.say(ada, "/schedule", "/new")
     await day.reach_the_next_schedule()
     await day.reach_the_next_schedule()
+    assert [run.state for run in await purser.runs()] == ["succeeded", "failed", "failed", "stopped", "succeeded"]
 
     provider.next(call("spending"), call("schedules", action="list"), stage="chat")
     await day.say(
