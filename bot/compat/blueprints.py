@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import cast
 
 from sqlalchemy import Connection
 
 from bot.actions import blueprints
 from bot.actions.context import Context, Host
+from bot.actions.standalone import Standalone
 from bot.cli import blueprint_handlers as handlers
 from bot.config.schema import Config
 from bot.context import GatewayContext
@@ -17,7 +19,8 @@ from engine.secrets import Masker
 from engine.services import Services
 from engine.wiring.known_secrets import known_secrets
 
-_NO_HOST = cast("Host", None)  # renaming and archiving use only the connection
+# The released functions were given no config, so they work with an empty one.
+_NO_HOST = Standalone(Config(data_dir=Path()))
 
 
 async def create(gateway: GatewayContext, name: str, data: Data, by: Requester) -> Revision:

@@ -117,7 +117,7 @@ async def test_copying_importing_and_rolling_back(surfaces, purser, surface, tmp
         cli=("blueprint", "set", "brief", "--file", path),
     )
     assert (await stored(purser, "brief")).data == (await stored(purser, "research")).data
-    keys = "budget, check_citations, criteria, description, execute, verify"
+    keys = "budget, check_citations, criteria, description, evidence, execute, verify"
     assert await surfaces.audit() == [
         olga.entry(surface, "created a blueprint", "brief"),
         *(olga.entry(surface, "changed a blueprint", "brief", f"revision {number}: {keys}") for number in (2, 3)),
