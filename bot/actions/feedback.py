@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 
 from bot.actions import runs
 from bot.actions.context import Context, EngineContext
+from bot.cards import answers
 from bot.cards import run as cards
 from bot.records import audit, chats, outbox
 from channels.messages import Address
@@ -86,5 +87,5 @@ def _audit_and_show(context: Context, by: Requester, run_id: str, choice: feedba
         with chats.speaking_in(connection, context.config, line.address):
             judged = cards.with_feedback(cards.finish(run, state), choice, by.label)
             if line.message.answer:
-                judged = cards.with_answer(judged, run, state, line.message.files)
+                judged = answers.with_answer(judged, run, state, line.message.files)
         outbox.progress(connection, line.address, judged, slot, first_is_urgent=False)

@@ -9,7 +9,7 @@ from functools import cache, partial
 import structlog
 from sqlalchemy import Connection
 
-from bot.cards import drafts, evidence, notifications, outages, questions, run
+from bot.cards import answers, drafts, evidence, notifications, outages, questions, run
 from bot.cards.run import card_slot, finish_slot
 from bot.cards.text import address_of, leaves_code_open, paragraphs
 from bot.cards.wording import for_each_chat
@@ -231,7 +231,7 @@ class _JobPresenter:
             in_order = reversed(parts) if leaves_code_open(ended.text) else parts
             text = paragraphs(outages.answered_by(ended.fallbacks), *in_order)
             message = Outgoing(markdown=text if answered else f"⚠ {escape(text)}", answer=answered)
-            message = run.with_files(message, self._id, ended.files, self._services.workspaces)
+            message = answers.with_files(message, self._id, ended.files, self._services.workspaces)
             outbox.put(self._connection, address, message, slot, job_id=self._id)
 
     def _finish(self) -> None:
@@ -242,7 +242,7 @@ class _JobPresenter:
             return
 
         def ending() -> tuple[Outgoing, Outgoing | None]:
-            answer = run.answer(found, state, self._services.workspaces) if found.state == "succeeded" else None
+            answer = answers.answer(found, state, self._services.workspaces) if found.state == "succeeded" else None
             return run.finish(found, state), answer
 
         ending_for = for_each_chat(self._connection, self._config, ending)
@@ -259,13 +259,13 @@ class _JobPresenter:
         assert self._state
         finish = self._with_feedback(finish)
         if address.channel in self._terse and self._state.start.requester.remote:
-            whole = run.with_answer(finish, self._run, self._state, answer.files) if answer else finish
+            whole = answers.with_answer(finish, self._run, self._state, answer.files) if answer else finish
             self._put(address, run.with_origin(whole, self._run, self._state), finish_slot(self._id))
         # A terminal prints the answer alone on stdout.
-        elif answer and address.channel != "terminal" and run.fits_one_message(self._state):
-            self._answer_with_receipt(address, run.with_answer(finish, self._run, self._state, answer.files))
+        elif answer and address.channel != "terminal" and answers.fits_one_message(self._state):
+            self._answer_with_receipt(address, answers.with_answer(finish, self._run, self._state, answer.files))
         elif answer and address.channel in self._terse:
-            self._put(address, run.with_answer(finish, self._run, self._state, answer.files), finish_slot(self._id))
+            self._put(address, answers.with_answer(finish, self._run, self._state, answer.files), finish_slot(self._id))
         else:
             if answer:
                 self._put(address, answer, f"answer:{self._id}")

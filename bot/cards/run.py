@@ -1,4 +1,4 @@
-"""A run's card, its answer, its finish line and its details."""
+"""How a run stands: its card, its finish line and its details."""
 
 from collections.abc import Sequence
 from pathlib import PurePosixPath
@@ -12,16 +12,14 @@ from bot.cards.text import (
     bold,
     counted,
     duration,
-    leaves_code_open,
     lines,
     paragraphs,
     quoted,
     stop_button,
 )
-from channels.messages import Button, File, Outgoing
+from channels.messages import Button, Outgoing
 from engine.budget.usage import Spending
-from engine.events import Delivery, Gathered
-from engine.files.workspaces import Workspaces
+from engine.events import Gathered
 from engine.money import cost_in_words, dollars
 from engine.questions import name_of
 from engine.requester import hook_named
@@ -31,8 +29,6 @@ from engine.run.state import NodeState, RunState
 from engine.values import id_for
 from purser_common.language import gettext, joined, ngettext, pgettext, phrase, translated
 
-ALSO_AS_FILE_ABOVE = 12_000  # characters
-LONGEST_WITH_RECEIPT = 3000  # bytes
 MOST_SOURCES_NAMED = 6
 QUESTION_SLOTS = "question:"  # how the slot of every message that shows a question begins
 
@@ -85,76 +81,10 @@ def card(run: Run, state: RunState, now: float, assumed: int = 0) -> Outgoing:
     )
 
 
-def answer(run: Run, state: RunState, workspaces: Workspaces) -> Outgoing:
-    return with_files(Outgoing(markdown=_answer_text(state), answer=True), run.id, state.files, workspaces)
-
-
-def _answer_text(state: RunState) -> str:
-    assert state.answer
-    missing = [
-        "- " + gettext("{title} (unverified): {why}", title=quoted(node.node.title, 80), why=_why(node))
-        for node in state.unverified
-    ]
-    notice = paragraphs(lines("⚠ " + bold(gettext("This answer leaves out:")), *missing), "---") if missing else None
-    # The notice goes first: an answer that ends inside a code block would swallow it.
-    return paragraphs(notice, state.answer.text)
-
-
-def fits_one_message(state: RunState) -> bool:
-    """Whether the answer goes out together with its finish line, as a direct or a scheduled run's does.
-
-    Feedback edits that line, and only a message in one piece can be edited. A code block left open would swallow it.
-    """
-    if not (state.answer and (state.blueprint.is_direct or state.scheduled)) or state.unverified:
-        return False
-    text = state.answer.text
-    return len(text.encode()) <= LONGEST_WITH_RECEIPT and not leaves_code_open(text)
-
-
-def with_answer(finish_line: Outgoing, run: Run, state: RunState, files: tuple[File, ...]) -> Outgoing:
-    """Joins the answer to its finish line, which goes first if an open code block would swallow it."""
-    heading = f"🗓 **{quoted(run.objective, 120)}**" if state.scheduled else None  # nobody has just asked for it
-    parts = [_answer_text(state), finish_line.markdown]
-    text = paragraphs(heading, *(reversed(parts) if leaves_code_open(parts[0]) else parts))
-    return Outgoing(markdown=text, buttons=finish_line.buttons, files=files, answer=True)
-
-
 def with_origin(message: Outgoing, run: Run, state: RunState) -> Outgoing:
     """Says what a run was for and who started it, where nobody in the chat asked for it and no card has said so."""
     heading = lines(bold(quoted(run.objective, 120)), _started_by(state))
     return message.model_copy(update={"markdown": paragraphs(heading, message.markdown)})
-
-
-def verified_parts(run: Run, state: RunState, workspaces: Workspaces) -> list[Outgoing]:
-    return [
-        with_files(
-            Outgoing(markdown=f"**✓ {quoted(node.node.title, 80)}**\n\n{node.output}"), run.id, node.files, workspaces
-        )
-        for node in state.verified
-    ]
-
-
-def unverified_parts(run: Run, state: RunState, workspaces: Workspaces) -> list[Outgoing]:
-    parts = []
-    for work in state.unverified_work:
-        why = (
-            gettext("It was rejected: {why}", why=quoted(work.feedback, 400))
-            if work.feedback
-            else gettext("Nobody has checked it.")
-        )
-        heading = gettext("Unverified: {title}", title=quoted(work.title, 80))
-        text = paragraphs(lines(f"⚠ **{heading}**", why), work.text)
-        files = [file.model_copy(update={"name": f"unverified-{file.name}"}) for file in work.files]
-        parts.append(with_files(Outgoing(markdown=text), run.id, files, workspaces))
-    return parts
-
-
-def with_files(message: Outgoing, job_id: str, files: Sequence[Delivery], workspaces: Workspaces) -> Outgoing:
-    if len(message.markdown) > ALSO_AS_FILE_ABOVE:
-        files = [*files, workspaces.store(job_id, "answer.md", message.markdown.encode())]
-    return message.model_copy(
-        update={"files": tuple(File(name=file.name, path=workspaces.path(file)) for file in files)}
-    )
 
 
 def finish(run: Run, state: RunState, assumed: int = 0) -> Outgoing:
@@ -344,8 +274,8 @@ def _last_feedback(node: NodeState) -> str:
     if not node.feedback:
         return ""
     if node.phase == "verified":
-        return ". " + gettext("Last rejected for: {why}", why=_why(node))
-    return ". " + gettext("Reason: {why}", why=_why(node))
+        return ". " + gettext("Last rejected for: {why}", why=why_unverified(node))
+    return ". " + gettext("Reason: {why}", why=why_unverified(node))
 
 
 def _doing(run: Run, state: RunState) -> str:
@@ -403,7 +333,7 @@ def _doing_directly(node: NodeState | None) -> str:
     return gettext("Working, try {number}…", number=node.attempt)
 
 
-def _why(node: NodeState) -> str:
+def why_unverified(node: NodeState) -> str:
     if node.impossible:
         return gettext("it can't be done here. {why}", why=quoted(node.output, 400))
     return quoted(node.feedback, 200) or gettext("it did not pass review")

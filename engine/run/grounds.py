@@ -19,7 +19,7 @@ from engine.tools.base import ToolError
 from engine.tracing.restated import INTRODUCTIONS
 from engine.tracing.trace import Evidence, traced_inputs
 from engine.values import shortened
-from purser_common.language import phrase
+from purser_common.language import in_english, phrase
 
 LONGEST_CALL = 300  # characters of a query or a command that name it as a figure's origin
 _EARLIER = "an earlier run, which had it from "
@@ -89,7 +89,7 @@ def of_sources(workspace: Path, sources: Iterable[Source], mask: Callable[[str],
     for source in sources:
         file = None if source.complete or source.kind == "image" else source.text_path or source.path
         text = (file and _text_in(workspace, file)) or source.text
-        name = PurePosixPath(source.path or str.__str__(source.name))  # a name may be a phrase, which pathlib refuses
+        name = PurePosixPath(source.path or in_english(source.name))
         found.append(Evidence(source.name, mask(text), source.kind == "table", titles=(name.name, name.stem)))
         if source.kind == "table" and not source.complete and (counts := _ROW_COUNT.findall(source.text)):
             found.append(

@@ -6,7 +6,7 @@ makes a `phrase`: an English string that can be translated later.
 
 from purser_common.language.locales import ENGLISH, LANGUAGES, language_of
 from purser_common.language.phrases import Phrase, amount, date_in_words, joined, phrase, plural_phrase
-from purser_common.language.speaking import current, gettext, ngettext, pgettext, speaking, translated
+from purser_common.language.speaking import current, gettext, in_english, ngettext, pgettext, speaking, translated
 
 __all__ = [
     "ENGLISH",
@@ -16,6 +16,7 @@ __all__ = [
     "current",
     "date_in_words",
     "gettext",
+    "in_english",
     "joined",
     "language_of",
     "ngettext",

@@ -44,4 +44,9 @@ def translated(text: str) -> str:
     """Translates a phrase. Any other text stays as it is."""
     if not isinstance(text, Phrase):
         return text
-    return str.__str__(text) if current() == ENGLISH else rendered(text.recipe, current())
+    return in_english(text) if current() == ENGLISH else rendered(text.recipe, current())
+
+
+def in_english(text: str) -> str:
+    """Gives a plain string, for code that takes no subclass of `str`, as `pathlib` doesn't."""
+    return str.__str__(text)

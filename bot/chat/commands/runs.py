@@ -6,7 +6,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from bot.actions import runs
-from bot.cards import evidence
+from bot.cards import answers, evidence
 from bot.cards import run as cards
 from bot.cards.run import card_slot
 from bot.cards.text import lines, paragraphs, quoted
@@ -197,7 +197,7 @@ async def details(request: Request, run_id: str) -> Effect:
 async def parts(request: Request, run_id: str, *, verified: bool = True) -> Effect:
     def effect(connection: Connection) -> None:
         run = runs.visible(connection, run_id, request.requester)
-        shown = cards.verified_parts if verified else cards.unverified_parts
+        shown = answers.verified_parts if verified else answers.unverified_parts
         for part in shown(run, _work_of(connection, run), request.services.workspaces):
             outbox.put(connection, request.address, part)
 

@@ -10,7 +10,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from bot.actions import runs
-from bot.cards import outages
+from bot.cards import answers, outages
 from bot.cards import questions as question_cards
 from bot.cards import run as cards
 from bot.cli.terminal.session import TerminalSession
@@ -157,6 +157,6 @@ class Follower:
             # Under the question's own slot, it is settled together with the original.
             outbox.put_once(connection, address, message, question_cards.slot(question.id, run_id) + address.key)
         if run.state == "succeeded":
-            outbox.put_once(connection, address, cards.answer(run, state, services.workspaces), f"{slot}answer")
+            outbox.put_once(connection, address, answers.answer(run, state, services.workspaces), f"{slot}answer")
         if state.end:
             outbox.put_once(connection, address, cards.finish(run, state), f"{slot}finish")
