@@ -30,6 +30,10 @@ class GatewayContext:
     typing_in: set[str] = field(default_factory=set)  # the conversations that are showing "typing"
 
     @property
+    def language(self) -> str:
+        return self.config.language
+
+    @property
     def mask(self) -> Masker:
         return self.services.mask
 

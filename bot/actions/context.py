@@ -27,6 +27,10 @@ class Host(Protocol):
     def config(self) -> "Config": ...
 
     @property
+    def language(self) -> str:
+        """The config's. It stands apart, since a command under cron can read it without the config's secrets."""
+
+    @property
     def mask(self) -> "Masker": ...
 
     def now(self) -> float: ...
@@ -40,6 +44,10 @@ class Context:
     @property
     def config(self) -> "Config":
         return self.host.config
+
+    @property
+    def language(self) -> str:
+        return self.host.language
 
     @property
     def now(self) -> float:

@@ -84,7 +84,7 @@ def _audit_and_show(context: Context, by: Requester, run_id: str, choice: feedba
     line = outbox.in_slot(connection, slot := cards.finish_slot(run_id))
     if line and line.state != "failed":
         run, state = listing.get(connection, run_id), RunState.load(connection, run_id)
-        with chats.speaking_in(connection, context.config, line.address):
+        with chats.speaking_in(connection, context, line.address):
             judged = cards.with_feedback(cards.finish(run, state), choice, by.label)
             if line.message.answer:
                 judged = answers.with_answer(judged, run, state, line.message.files)

@@ -20,4 +20,4 @@ def choose(context: Context, by: Requester, address: Address, name: str) -> str:
         raise Missing(text, code="no_such_language", name=name[:40])
     chats.use_language(context.connection, address, chosen)
     audit.record(context.connection, by, "chose a chat's language", chosen or AUTOMATIC)
-    return chats.language(context.connection, context.config, address)
+    return chats.language(context.connection, context, address)

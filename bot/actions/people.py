@@ -80,7 +80,7 @@ def admit(context: Context, by: Requester, who: str, role: Role | None = None) -
     if found.role == "admin" and role != "admin":
         return _record(context, by, found, phrase("{who} is a member now, and no longer an admin.", who=found.label))
     if found.role == "pending":
-        with chats.speaking_in(context.connection, context.config, chat := people.private_chat(found.person)):
+        with chats.speaking_in(context.connection, context, chat := people.private_chat(found.person)):
             outbox.put(context.connection, chat, translated(cards.ADMITTED))
     outcome = (
         phrase("{who} is admitted as an admin.", who=found.label)
@@ -138,7 +138,7 @@ def request_pairing(context: Context, by: Requester) -> str | None:
     if (code := people.start_pairing(context.connection, by.person, by.name)) is None:
         return None
     request = for_each_chat(
-        context.connection, context.config, lambda: cards.pairing_request(context.config, by.person, by.name, code)
+        context.connection, context, lambda: cards.pairing_request(context.config, by.person, by.name, code)
     )
     admins = people.admins(context.connection, context.config)
     for admin in admins:
@@ -208,7 +208,7 @@ def _record_and_close_request(context: Context, by: Requester, found: Person, ou
 def _close_request(context: Context, found: Person, outcome: str) -> None:
     """Replaces the Admit and Refuse buttons in the admins' chats with the outcome."""
     if found.pairing_code:
-        closed = for_each_chat(context.connection, context.config, lambda: Outgoing(markdown=quoted(outcome)))
+        closed = for_each_chat(context.connection, context, lambda: Outgoing(markdown=quoted(outcome)))
         outbox.revise(context.connection, cards.pairing_slot(found.pairing_code), closed)
 
 

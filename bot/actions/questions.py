@@ -29,5 +29,5 @@ def answer(
     audit.record_decision(connection, by, job_id, question, choice)
     if question.shared:  # Admins have copies of it that belong to no job, which the presenter won't update.
         raised = Answered(question_id=question_id, choice="approve", by=by.label)
-        settled = for_each_chat(connection, context.config, lambda: cards.settled(question, raised))
+        settled = for_each_chat(connection, context, lambda: cards.settled(question, raised))
         outbox.revise(connection, cards.slot(question_id), settled)

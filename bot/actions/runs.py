@@ -46,7 +46,7 @@ def start_with_card(context: EngineContext, address: Address, order: Order) -> N
     """Starts a run and posts its card. It writes no audit entry: that is for the action that calls it."""
     connection, opens = context.connection, start_in_chat(context, address, order)
     run = listing.get(connection, order.id)
-    with chats.speaking_in(connection, context.config, address):
+    with chats.speaking_in(connection, context, address):
         card = cards.card(run, RunState.load(connection, run.id), run.created_at)
     outbox.put_once(connection, address, card, cards.card_slot(run.id), job_id=run.id, opens=opens)
 

@@ -87,7 +87,5 @@ def _audited(context: Context, by: Requester, action: str, version: Version, det
 
 
 def _close_cards(context: Context, text: str, version: Version) -> None:
-    closed = for_each_chat(
-        context.connection, context.config, lambda: Outgoing(markdown=f"📘 {escape(translated(text))}")
-    )
+    closed = for_each_chat(context.connection, context, lambda: Outgoing(markdown=f"📘 {escape(translated(text))}"))
     outbox.revise(context.connection, cards.slot(version), closed)

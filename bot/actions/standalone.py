@@ -21,6 +21,10 @@ class Standalone:
     config: "Config"
     mask: Masker = field(default_factory=Masker)
 
+    @property
+    def language(self) -> str:
+        return self.config.language
+
     def now(self) -> float:
         return time.time()
 
@@ -37,6 +41,10 @@ class _EngineHost:
     @property
     def config(self) -> "Config":
         return cast("Config", self.services.settings)  # the bot opens every engine with its whole config
+
+    @property
+    def language(self) -> str:
+        return self.config.language
 
     @property
     def mask(self) -> Masker:

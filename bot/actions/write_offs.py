@@ -103,7 +103,7 @@ def write_off(
     audit.record(connection, by, "wrote off assumed costs", selection.model or "", f"{reviewed.terms} ({selection})")
     # Freed slots let the admins hear of it if the same limit is reached again.
     for question in questions.lift_where_room(connection, accounts, by):
-        lifted = for_each_chat(connection, context.config, partial(cards.written_off, question, by.label))
+        lifted = for_each_chat(connection, context, partial(cards.written_off, question, by.label))
         outbox.revise(connection, cards.slot(question.id), lifted)
         outbox.vacate_all(connection, cards.slot(question.id))
     for account, ceiling in warned - ledger.warnings(connection):

@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from sqlalchemy import Connection
 
-from bot.config.schema import Config
 from bot.records import chats
 from channels.messages import Address
 from purser_common.language import speaking
@@ -14,7 +13,7 @@ from purser_common.language import speaking
 T = TypeVar("T")
 
 
-def for_each_chat(connection: Connection, config: Config, word: Callable[[], T]) -> Callable[[Address], T]:
+def for_each_chat(connection: Connection, default: chats.HasLanguage, word: Callable[[], T]) -> Callable[[Address], T]:
     """Returns a function that gives `word()` in the language of a chat. `outbox.revise` takes it for a message.
 
     `word` runs once for each language, since it may be slow or store a file.
@@ -25,4 +24,4 @@ def for_each_chat(connection: Connection, config: Config, word: Callable[[], T])
         with speaking(language):
             return word()
 
-    return lambda address: worded(chats.language(connection, config, address))
+    return lambda address: worded(chats.language(connection, default, address))

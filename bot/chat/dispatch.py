@@ -35,7 +35,7 @@ async def dispatch(gateway: GatewayContext, incoming: Incoming, ids: Sequence[in
         locale = await gateway.channels[incoming.address.channel].locale_of(incoming.sender.id)
         incoming = incoming.model_copy(update={"sender": incoming.sender.model_copy(update={"language": locale})})
     own = access.platform_language(incoming)
-    look_up = partial(chats.language, config=gateway.config, address=incoming.address, platform_language=own)
+    look_up = partial(chats.language, default=gateway.config, address=incoming.address, platform_language=own)
     with speaking(await patiently(lambda: read_by_key(gateway.services.store, look_up))):
         await _handle(gateway, incoming, ids)
 

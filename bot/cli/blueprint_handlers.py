@@ -31,6 +31,10 @@ class Session:
     by: Requester
 
     @property
+    def language(self) -> str:
+        return self.config.language
+
+    @property
     def mask(self) -> Masker:
         return self.services.mask
 

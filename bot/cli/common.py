@@ -117,6 +117,14 @@ class _Command:
         return load_config(self._given, needs_model=False)
 
     @cached_property
+    def language(self) -> str:
+        from bot.config import file
+        from purser_common.language import ENGLISH, language_of
+
+        path = file.find(self._given)
+        return language_of(str(file.expanded(file.read(path).get("language", "") if path else ""))) or ENGLISH
+
+    @cached_property
     def mask(self) -> "Masker":
         from engine.secrets import KEY_FILE, Masker, PersonalKeys
         from engine.wiring.known_secrets import known_secrets

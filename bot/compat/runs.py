@@ -22,6 +22,7 @@ from engine.run.lifecycle import Order
 from engine.run.starting import NewRun, PreparedRun
 from engine.services import Services
 from engine.values import Refusal
+from purser_common.language import ENGLISH
 
 if TYPE_CHECKING:
     from bot.config.schema import Config
@@ -32,6 +33,7 @@ class _ServicesHost:
 
     def __init__(self, services: Services) -> None:
         self.config, self.mask, self._clock = cast("Config", services.settings), services.mask, services.clock
+        self.language: str = getattr(services.settings, "language", ENGLISH)
 
     def now(self) -> float:
         return self._clock()

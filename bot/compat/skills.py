@@ -15,12 +15,14 @@ from engine.secrets import Masker
 from engine.services import Services
 from engine.skills.format import Skill
 from engine.skills.library import Version
+from purser_common.language import ENGLISH
 
 
 class _NoConfig:
     """The host for callers that have only a connection. They mask their own text."""
 
     mask = Masker([])
+    language = ENGLISH
 
     @property
     def config(self) -> NoReturn:

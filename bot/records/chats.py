@@ -1,11 +1,10 @@
 """Which conversation, blueprint, model and language each chat or thread has."""
 
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, Protocol
 
 from sqlalchemy import Connection, bindparam, delete, select, update
 
-from bot.config.schema import Config
 from channels.messages import Address
 from engine.library import shelves
 from engine.memory import curated
@@ -17,6 +16,13 @@ from engine.values import new_id
 from purser_common.language import speaking
 
 _CHAT = Prepared(select(chats).where(chats.c.key == bindparam("chat")))
+
+
+class HasLanguage(Protocol):
+    """A config, or an action's context."""
+
+    @property
+    def language(self) -> str: ...
 
 
 def conversation(connection: Connection, address: Address) -> str | None:
@@ -52,15 +58,17 @@ def use(connection: Connection, address: Address, blueprint: str) -> None:
     _set(connection, address, blueprint_id=blueprint)
 
 
-def language(connection: Connection, config: Config, address: Address, platform_language: str | None = None) -> str:
+def language(
+    connection: Connection, default: HasLanguage, address: Address, platform_language: str | None = None
+) -> str:
     """The language that was chosen for the chat, else its person's on the platform, else the config's."""
     row = _row(connection, whole_chat(address))
-    return (row and row.language) or platform_language or (row and row.platform_language) or config.language
+    return (row and row.language) or platform_language or (row and row.platform_language) or default.language
 
 
-def speaking_in(connection: Connection, config: Config, address: Address) -> AbstractContextManager[None]:
+def speaking_in(connection: Connection, default: HasLanguage, address: Address) -> AbstractContextManager[None]:
     """Has the block word its messages in the language of the chat that they go to."""
-    return speaking(language(connection, config, address))
+    return speaking(language(connection, default, address))
 
 
 def use_language(connection: Connection, address: Address, code: str | None) -> None:

@@ -57,7 +57,7 @@ async def test_a_group_has_one_language_and_its_threads_follow_it(purser, ada):
     assert await language_shown(ada_here, "es") == "de"
     assert await language_shown(ada, "es") == "es"
     thread = Address(channel="telegram", chat=str(ada_here.user.chat), thread="7")
-    assert await purser.read(partial(chats.language, config=purser.gateway.context.config, address=thread)) == "de"
+    assert await purser.read(partial(chats.language, default=purser.gateway.context.config, address=thread)) == "de"
     await choose(ada.in_group(topic=7), "zh")
     assert await language_shown(ben_here) == "zh"
 

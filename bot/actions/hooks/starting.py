@@ -79,7 +79,7 @@ def report_no_start(context: EngineContext, hook: Hook, why: str) -> None:
     """Tells the chat why no run can start, once a day for each reason."""
     why = context.mask(why)
     slot = cards.slot(hook.name, f"cannot:{id_for(why)}:{context.now // DAY}")
-    with chats.speaking_in(context.connection, context.config, hook.address):
+    with chats.speaking_in(context.connection, context, hook.address):
         outbox.put_once(context.connection, hook.address, cards.cannot_start(hook.name, why), slot)
 
 

@@ -61,5 +61,5 @@ def _expired(context: Context, stored: dict[str, Hook]) -> list[Hook]:
 
 def _tell(context: Context, hook: Hook, word: Callable[[], Outgoing]) -> None:
     if hook.address.channel in context.config.channel_settings:
-        with chats.speaking_in(context.connection, context.config, hook.address):
+        with chats.speaking_in(context.connection, context, hook.address):
             outbox.put(context.connection, hook.address, word())

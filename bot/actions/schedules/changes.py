@@ -110,6 +110,6 @@ def _require_owner(by: Requester, schedule: Schedule) -> None:
 def recorded(context: Context, by: Requester, schedule: Schedule, verb: str, detail: str = "") -> Schedule:
     audit.record(context.connection, by, f"{verb} a schedule", schedule.id, detail)
     if by.person != schedule.person:
-        with chats.speaking_in(context.connection, context.config, schedule.address):
+        with chats.speaking_in(context.connection, context, schedule.address):
             outbox.put(context.connection, schedule.address, cards.changed_by_admin(schedule, by, verb, detail))
     return schedule

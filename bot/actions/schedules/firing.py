@@ -36,7 +36,7 @@ def fire(context: EngineContext, schedule_id: str, vouched_for: bool | None, loo
     """
     schedule = schedules.find(context.connection, schedule_id)
     if schedule and (schedule.state == "active" or schedule.asked_at):
-        with chats.speaking_in(context.connection, context.config, schedule.address):
+        with chats.speaking_in(context.connection, context, schedule.address):
             _Firing(context, schedule, look if look and look.run_id == run_id_of(schedule) else None).run(vouched_for)
 
 

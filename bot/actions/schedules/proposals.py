@@ -111,7 +111,7 @@ def propose(context: EngineContext, by: Requester, new: NewSchedule) -> None:
     limits = services.periods.limits_of(
         connection, Spender(by.person, place=by.place, blueprint=blueprint.name), new.parsed_at
     )
-    with chats.speaking_in(connection, context.config, schedule.address):
+    with chats.speaking_in(connection, context, schedule.address):
         card = cards.proposal(schedule, blueprint, new.when.notes, limits, new.parsed_at)
     outbox.put_once(connection, schedule.address, card, cards.proposal_slot(schedule.id))
 
@@ -131,14 +131,14 @@ def save(context: EngineContext, by: Requester, schedule_id: str) -> Schedule:
         library.usable(library.current(connection, proposal.blueprint_id))
         saved = proposal.changed(state="active", next_at=next_at)
         audit.record(connection, by, "saved a schedule", saved.id)
-    with chats.speaking_in(connection, context.config, proposal.address):
+    with chats.speaking_in(connection, context, proposal.address):
         outbox.revise(connection, cards.proposal_slot(proposal.id), cards.saved(saved, now))
     return schedules.save(connection, saved)
 
 
 def discard(context: Context, by: Requester, schedule_id: str) -> Schedule:
     discarded = schedules.mark_deleted(context.connection, _undecided(context, by, schedule_id))
-    with chats.speaking_in(context.connection, context.config, discarded.address):
+    with chats.speaking_in(context.connection, context, discarded.address):
         outbox.revise(context.connection, cards.proposal_slot(discarded.id), cards.discarded(discarded))
     return discarded
 

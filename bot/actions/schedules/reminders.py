@@ -41,7 +41,7 @@ def set_from_text(context: EngineContext, by: Requester, reminder_id: str, text:
         made_by=by,
     )
     reminder = _activate(context, by, reminder)
-    with chats.speaking_in(context.connection, context.config, reminder.address):
+    with chats.speaking_in(context.connection, context, reminder.address):
         confirmation = cards.confirmed(reminder, timing.notes)
     outbox.put_once(context.connection, reminder.address, confirmation, cards.confirmation_slot(reminder.id))
 
@@ -55,7 +55,7 @@ def undo(context: Context, by: Requester, reminder_id: str) -> None:
     if views.find(context, by, reminder_id).state == "done":
         raise Conflict(phrase("That reminder has already gone off."), code="wrong_schedule_state")
     removed = changes.delete(context, by, reminder_id)
-    with chats.speaking_in(context.connection, context.config, removed.address):
+    with chats.speaking_in(context.connection, context, removed.address):
         outbox.revise(context.connection, cards.confirmation_slot(removed.id), cards.undone(removed))
 
 
@@ -72,7 +72,7 @@ def snooze(context: Context, by: Requester, reminder_id: str, occasion: str, len
     at = context.now + int(length) * 60 if length.isdecimal() else _tomorrow(original, context.now)
     fresh = {"id": copy_id, "created_at": context.now, "ends_at": None, "asked_at": None, "fired_at": None}
     copy = _activate(context, by, original.changed(timing=Once(at=at), **fresh))
-    with chats.speaking_in(connection, context.config, copy.address):
+    with chats.speaking_in(connection, context, copy.address):
         outbox.revise(connection, slot, cards.snoozed(copy))
 
 

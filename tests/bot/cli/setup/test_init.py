@@ -49,7 +49,7 @@ async def test_for_the_terminal_with_a_local_server(cli, purser, provider, own_s
     usage = await cli("usage")
     assert all(usage.line(row) for row in ("terminal:doctor (set-up and doctor)", "setup"))
     assert usage.text.count("(outside runs)") == 2  # by run and by blueprint
-    assert "chat" not in usage.text
+    assert usage.text.count("chat") == usage.text.count("No chat recorded") == 1  # it is not taken for a chat turn
     if os.name == "posix":
         assert stat.S_IMODE(purser.config_file.stat().st_mode) == 0o600
 
