@@ -81,7 +81,7 @@ async def test_from_a_new_blueprint_to_an_approved_run_and_a_published_skill(pur
     await page.get_by_label("Max results").fill("5")
     await press(page, "Save")
     await sees(page, "Saved as revision 2.")
-    await press(page, "Budget")
+    await press(page, "Budget:")
     await page.get_by_label("Cap ($)").fill("0.001")
     await press(page, "Save")
     await sees(page, "Saved as revision 3.")
