@@ -77,7 +77,9 @@ class Presenter:
         if sweep:
             self._sweep_due = False
             owner = None if self._everything else self._services.process
-            self._due.update(await self._store.read(partial(job_search.unpresented, owner=owner)))
+            # Read first: another call may put a new set in `_due` meanwhile, and the old one is never looked at again.
+            unpresented = await self._store.read(partial(job_search.unpresented, owner=owner))
+            self._due.update(unpresented)
         due, self._due = self._due, set()
         await asyncio.gather(*(self._present(job_id) for job_id in due))
 
