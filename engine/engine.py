@@ -220,8 +220,8 @@ class Engine:
         async with self._reconfiguring:
             snapshot, old = self._snapshot_of(new), services.settings
             await self.store.write(lambda connection: library.sync(connection, new.blueprints))
-            were, are = services.periods.budgets, snapshot.periods.budgets
-            await self.store.write(lambda db: named.end_raises(db, were.in_force(db), are.in_force(db)))
+            before, after = services.periods.budgets, snapshot.periods.budgets
+            await self.store.write(lambda db: named.end_raises(db, before.in_force(db), after.in_force(db)))
             services.swap(snapshot)
             for name, model in old.models.items():
                 if new.models.get(name) != model:  # the change may be what mends it, so its failures are forgotten

@@ -20,7 +20,7 @@ from engine.services import Services
 from engine.wiring.known_secrets import known_secrets
 
 # The released functions were given no config, so they work with an empty one.
-_NO_HOST = Standalone(Config(data_dir=Path()))
+_WITH_EMPTY_CONFIG = Standalone(Config(data_dir=Path()))
 
 
 async def create(gateway: GatewayContext, name: str, data: Data, by: Requester) -> Revision:
@@ -37,11 +37,11 @@ async def save(gateway: GatewayContext, name: str, based_on: int, data: Data, by
 
 
 def rename(connection: Connection, name: str, new_name: str, by: Requester) -> str:
-    return blueprints.rename(Context(connection, _NO_HOST), _as_admin(by), name, new_name).name
+    return blueprints.rename(Context(connection, _WITH_EMPTY_CONFIG), _as_admin(by), name, new_name).name
 
 
 def set_archived(connection: Connection, name: str, archived: bool, by: Requester) -> None:
-    blueprints.set_archived(Context(connection, _NO_HOST), _as_admin(by), name, archived)
+    blueprints.set_archived(Context(connection, _WITH_EMPTY_CONFIG), _as_admin(by), name, archived)
 
 
 def _as_admin(by: Requester) -> Requester:

@@ -64,7 +64,8 @@ class Reloader:
         ):
             while True:
                 state = await self._read()
-                if self._report.checked == state.approved != self._report.applied:
+                has_checked_the_approved = self._report.checked == state.approved
+                if has_checked_the_approved and self._report.applied != state.approved:
                     problem = await self._apply(use)
                     await self._tell(applied=state.approved, problem=problem, warnings=await self._warnings())
                 elif self._report.checked != state.requested:
