@@ -16,6 +16,7 @@ from channels.messages import Address, Incoming
 from engine.faults import local_fault, patiently
 from engine.runners.probation import SET_ASIDE_AFTER, Probation
 from engine.store.base import StoreUnavailable, Topic, read_by_key, wait_for
+from engine.store.locks import of_chat, of_person, with_locks
 
 log = structlog.get_logger()
 
@@ -31,7 +32,8 @@ class Inbox:
     async def receive(self, batch: Sequence[Incoming]) -> None:
         """Stores a batch of messages. It raises only if no write works, and the channel then doesn't acknowledge it."""
         try:
-            await self._store.write(partial(inbox.store, batch=batch))
+            locks = {inbox.lock_of(inbox.lane_of(incoming)) for incoming in batch}
+            await self._store.write(with_locks(partial(inbox.store, batch=batch), *locks))
         except Exception as error:
             if local_fault(error):
                 raise
@@ -40,7 +42,7 @@ class Inbox:
                     await self.receive([incoming])
                 return
             # If this write fails too, the fault is the store's, and the message must not be given up.
-            await self._store.write(partial(inbox.store_as_handled, incoming=batch[0]))
+            await self._store.write(with_locks(partial(inbox.store_as_handled, incoming=batch[0])))
             # The error's own text would quote the message.
             log.error(
                 "a message can't be stored, and is set aside", key=ascii(batch[0].key[:80]), error=type(error).__name__
@@ -107,7 +109,9 @@ class Inbox:
             await dispatch(self._gateway, incoming, ids)
         elif deaths >= SET_ASIDE_AFTER:
             log.error("a message is set aside, because Purser died each time that it was under way", lane=lane)
-            await patiently(lambda: self._store.write(partial(set_aside, self._gateway, incoming, ids)))
+            locks = of_chat(incoming.address.key), of_person(f"{incoming.address.channel}:{incoming.sender.id}")
+            give_up = with_locks(partial(set_aside, self._gateway, incoming, ids), *locks)
+            await patiently(lambda: self._store.write(give_up))
         else:
             with self._probation.trial() as trial:
                 await trial.begin(deaths)
@@ -115,10 +119,13 @@ class Inbox:
 
     async def _dispatch_counted(self, first: inbox.Row, incoming: Incoming, ids: list[int]) -> None:
         try:
-            await patiently(lambda: self._store.write(partial(inbox.count_starts, first.id, first.starts + 1)))
+            await patiently(lambda: self._count_starts(first, first.starts + 1))
             await dispatch(self._gateway, incoming, ids)
         except BaseException:
             # A clean stop or an error doesn't count as a crash. This write must not delay a shutdown on a full disk.
             with suppress(StoreUnavailable):
-                await self._store.write(partial(inbox.count_starts, first.id, first.starts))
+                await self._count_starts(first, first.starts)
             raise
+
+    async def _count_starts(self, row: inbox.Row, starts: int) -> None:
+        await self._store.write(with_locks(partial(inbox.count_starts, row.id, starts), queue=f"message {row.id}"))

@@ -40,6 +40,7 @@ from channels.messages import Address
 from engine.engine import GRACE_SECONDS, Engine
 from engine.services import ChatTool, Services
 from engine.store.base import Store, Topic, read_by_key
+from engine.store.locks import with_locks
 from engine.values import Refusal
 
 __all__ = ["Gateway", "equipped", "is_serving", "running", "sole_gateway"]
@@ -195,12 +196,7 @@ async def _without_election(loop: Loop) -> None:
 
 
 async def _delete_old_rows(store: Store) -> None:
-    def tidy(connection: Connection) -> None:
-        inbox_rows.forget_old(connection, time.time())
-        outbox_rows.forget_old(connection, time.time())
-        schedule_rows.forget_old(connection, time.time())
-        hook_rows.forget_old(connection, time.time())
-
     while True:
-        await store.write(tidy)
+        for rows in (inbox_rows, outbox_rows, schedule_rows, hook_rows):
+            await store.write(with_locks(partial(rows.forget_old, now=time.time())))
         await asyncio.sleep(TIDY_SECONDS)

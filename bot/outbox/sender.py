@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import structlog
@@ -21,6 +21,7 @@ from channels.markdown import escape
 from channels.messages import Address, Outgoing
 from engine.stopwatch import Observer, timed
 from engine.store.base import Store, StoreUnavailable, Topic, read_by_key, wait_for
+from engine.store.locks import lock, of_chat, with_locks
 from engine.store.text import mended
 from purser_common.language import ENGLISH, gettext, speaking
 
@@ -68,6 +69,7 @@ class Sender:
         # By chat, the transaction that records a send, while the database refuses it. The chat waits meanwhile, or the
         # message would be sent again. This outlasts `stop`, because a cluster's gateway may become the leader again.
         self._unrecorded: dict[str, Callable[[Connection], None]] = {}
+        self._moved: dict[str, str] = {}  # by a chat's old key, which a run under way goes on using, its new one
         self._closing = False
 
     async def run(self) -> None:
@@ -103,6 +105,11 @@ class Sender:
             self._wake(key)
 
     def _wake(self, key: str) -> None:
+        self._attend(key)
+        if key in self._moved:
+            self._attend(self._moved[key])
+
+    def _attend(self, key: str) -> None:
         name, _, chat_id = key.partition(":")
         channel = self._channels.get(name)
         if chat := self._chats.get(key):
@@ -129,12 +136,12 @@ class Sender:
             del self._chats[chat.key]
 
     def _next_with_language(self, chat: str, connection: Connection) -> tuple[Row, str] | None:
-        row = _next(chat, connection)
+        row = outbox.next_for(connection, chat)
         return (row, self._language_in(connection, row.address)) if row else None
 
     async def _record_late(self, chat: _Chat) -> None:
         try:
-            await self._store.write(self._unrecorded[chat.key])
+            await self._store.write(with_locks(self._unrecorded[chat.key]))
         except StoreUnavailable:
             await asyncio.sleep(RECORD_AGAIN_SECONDS)
         else:
@@ -148,18 +155,19 @@ class Sender:
         except RateLimited as limited:
             self.pacer.pause_chat(chat.key, limited.retry_after)
         except ChatMoved as moved:
-            await write(partial(_follow_move, row.address, moved.chat))
+            await write(partial(_follow_move, row.address, moved.chat))  # alone: it touches all that the chat has
+            self._moved[chat.key] = row.address.model_copy(update={"chat": moved.chat}).chat_key
         except MessageGone:
             # Someone deleted the message. Without its id the row is sent as a new message, unless it is "revised".
-            await write(partial(outbox.record_id, row=row, message_id=None))
+            await write(with_locks(partial(outbox.record_id, row=row, message_id=None)))
         except (Undeliverable, TooLarge) as error:
             log.warning("a message can't be delivered, and is kept", chat=chat.key, reason=str(error))
-            await write(partial(outbox.record, row=row, state="failed", error=_reason(error)))
+            await write(with_locks(partial(outbox.record, row=row, state="failed", error=_reason(error))))
         except ChannelError as error:
             log.warning("a message will be sent again", chat=chat.key, reason=str(error))
             self.pacer.pause_chat(chat.key, min(2**chat.failures, LONGEST_BACK_OFF))
             chat.failures += 1
-            await write(partial(outbox.record, row=row, error=_reason(error)))
+            await write(with_locks(partial(outbox.record, row=row, error=_reason(error))))
         except StoreUnavailable as error:
             log.warning("the outbox waits for the database", chat=chat.key, reason=str(error))
             await asyncio.sleep(RECORD_AGAIN_SECONDS)
@@ -201,7 +209,7 @@ class Sender:
     async def _record(self, chat: _Chat, record: Callable[[Connection], None]) -> None:
         """Writes down what became of a send. If that fails, it is the writing that is tried again, not the send."""
         self._unrecorded[chat.key] = record
-        await self._store.write(record)
+        await self._store.write(with_locks(record))
         del self._unrecorded[chat.key]
 
     async def _wait_for_turn(self, chat: _Chat, row: Row, *, editing: bool, may_yield: bool) -> bool:
@@ -233,22 +241,16 @@ async def _send(channel: Channel, row: Row, index: int, piece: Outgoing, editing
     return editing
 
 
-def _next(chat: str, connection: Connection) -> Row | None:
-    """Returns the chat's next message, addressed to the thread that it belongs in."""
-    row = outbox.next_for(connection, chat)
-    if row and row.under and (parent := outbox.in_slot(connection, row.under)) and parent.message_id:
-        return replace(row, address=row.address.model_copy(update={"thread": parent.message_id}))
-    return row
-
-
 def _record_sent(row: Row, index: int, count: int, message_id: str | None, connection: Connection) -> None:
-    if outbox.has_sent(connection, row, index):  # This record is late, and another gateway has gone on meanwhile.
+    opens = row.opens if index == 0 and message_id != row.message_id else None
+    if not (opens and message_id):
+        outbox.record_piece(connection, row, index, count, message_id)
         return
-    if index == 0 and (message_id or outbox.UNEDITABLE) != row.message_id:
-        outbox.record_id(connection, row, message_id or outbox.UNEDITABLE)
-        if row.opens and message_id:
-            chats.begin(connection, row.address.model_copy(update={"thread": message_id}), row.opens)
-    outbox.record(connection, row, pieces_sent=index + 1, error=None, state="sent" if index + 1 == count else row.state)
+    thread = row.address.model_copy(update={"thread": message_id})
+    lock(connection, of_chat(thread.key))
+    outbox.record_piece(connection, row, index, count, message_id)
+    if outbox.has_id(connection, row, message_id):  # a late record changes nothing
+        chats.begin(connection, thread, opens)
 
 
 def _set_aside(row: Row, index: int, pieces: list[Outgoing], error: ChannelError, connection: Connection) -> None:

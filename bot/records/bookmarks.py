@@ -5,19 +5,21 @@ last wrote. One whose name ends in `:` and a person's id is exported and erased 
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, bindparam, delete, select
 
 from bot.records import outbox
 from channels.messages import Address
-from engine.store import facts, tables
+from engine.store import tables
 from engine.store.base import Store, read_by_key
+from engine.store.locks import with_locks
 from engine.store.prepared import Prepared
 
 _NAMED = tables.facts.c.name == bindparam("cursor")
 _VALUE = Prepared(select(tables.facts.c.value).where(_NAMED))
-_CHANGE = Prepared(update(tables.facts).where(_NAMED))
+_REMOVE = Prepared(delete(tables.facts).where(_NAMED))
 _EVENT = Prepared(select(tables.events.c.seq).filter_by(job_id=bindparam("job"), seq=bindparam("number")))
 
 
@@ -30,9 +32,18 @@ def load(connection: Connection, channel: str, name: str) -> str | None:
     return value
 
 
-def save(connection: Connection, channel: str, name: str, value: str) -> None:
-    if not _CHANGE.run(connection, cursor=cursor_prefix(channel) + name, value=value):
-        facts.put(connection, cursor_prefix(channel) + name, value)
+def save(connection: Connection, channel: str, name: str, value: str | None) -> None:
+    """None removes the cursor."""
+    if value is None:
+        _REMOVE.run(connection, cursor=cursor_prefix(channel) + name)
+    else:
+        _upsert(connection.dialect.name).run(connection, name=cursor_prefix(channel) + name, value=value)
+
+
+@cache
+def _upsert(dialect: str) -> Prepared:
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(tables.facts)
+    return Prepared(insert.on_conflict_do_update(index_elements=["name"], set_={"value": insert.excluded.value}))
 
 
 def has_event(connection: Connection, job_id: str, seq: int) -> bool:
@@ -47,10 +58,11 @@ class StoredBookmarks:
         self._store, self._channel = store, channel
 
     async def cursor(self, name: str) -> str | None:
-        return await read_by_key(self._store, partial(facts.get, name=cursor_prefix(self._channel) + name))
+        return await read_by_key(self._store, partial(load, channel=self._channel, name=name))
 
     async def save_cursor(self, name: str, value: str | None) -> None:
-        await self._store.write(partial(facts.put, name=cursor_prefix(self._channel) + name, value=value))
+        work = partial(save, channel=self._channel, name=name, value=value)
+        await self._store.write(with_locks(work, queue=cursor_prefix(self._channel) + name))
 
     async def recent_conversations(self, most: int) -> Sequence[Address]:
         return await self._store.read(partial(outbox.recent_addresses, channel=self._channel, most=most))

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, bindparam, delete, select, update
 
 from channels.messages import Incoming, Press
 from engine.store.base import Topic, insert_new, signal
+from engine.store.locks import for_update, lock
 from engine.store.prepared import Prepared
 from engine.store.tables import inbox
 from engine.store.text import mended
@@ -24,7 +25,8 @@ _LANE = Prepared(_IN_LANE.order_by(inbox.c.id))
 _HEAD = Prepared(_IN_LANE.order_by(inbox.c.id).limit(LOOK_AHEAD))
 _FIRST_FEW = Prepared(_IN_LANE.order_by(inbox.c.id).limit(MOST_SHOWN))
 _LAST_NUMBER = Prepared(_IN_LANE.with_only_columns(inbox.c.number).order_by(inbox.c.id.desc()).limit(1))
-_STATE = Prepared(select(inbox.c.state).where(_THIS))
+# SQLite's dialect leaves FOR UPDATE out.
+_STATE = Prepared(select(inbox.c.state).where(_THIS).with_for_update())
 _CHANGE = Prepared(update(inbox).where(_THIS))
 
 
@@ -41,6 +43,11 @@ def lane_of(incoming: Incoming) -> str:
     return f"{incoming.address.key}:{'press' if isinstance(incoming.content, Press) else ''}"
 
 
+def lock_of(lane: str) -> str:
+    """Names the lock under which a lane is added to, so that its rows become visible in the order of their ids."""
+    return f"lane {lane}"
+
+
 def _held_lane(incoming: Incoming) -> str:
     """Names the queue of a sender's held messages, so that holding one more needn't read other people's."""
     return f"{incoming.address.key}:held:{incoming.sender.id}"
@@ -52,8 +59,8 @@ def store(connection: Connection, batch: Sequence[Incoming]) -> None:
         data = incoming.model_dump_json()
         Incoming.model_validate_json(data)  # a row that could not be read again would block its lane
         row = {"lane": lane_of(incoming), "state": "new", "data": data, "received_at": time.time()}
-        if insert_new(connection, inbox, key=f"{incoming.address.channel}:{incoming.key}", **row):
-            signal(connection, Topic.INBOX, lane_of(incoming))
+        insert_new(connection, inbox, key=f"{incoming.address.channel}:{incoming.key}", **row)
+        signal(connection, Topic.INBOX, lane_of(incoming))
 
 
 def store_as_handled(connection: Connection, incoming: Incoming) -> None:
@@ -76,7 +83,11 @@ def held(connection: Connection, lane: str, sender_id: str) -> list[Row]:
 
 
 def held_with(connection: Connection, first: Row) -> list[Row]:
-    """Finds the sender's held messages in this conversation, also where an earlier release kept them."""
+    """Finds the sender's held messages in this conversation, also where an earlier release kept them.
+
+    They stay held until this write ends.
+    """
+    lock(connection, lock_of(_held_lane(first.incoming)))
     lanes = (lane_of(first.incoming), _held_lane(first.incoming))
     return [row for lane in lanes for row in held(connection, lane, first.incoming.sender.id)]
 
@@ -88,11 +99,12 @@ def first_held(connection: Connection, like: Incoming) -> tuple[list[Row], int]:
 
 
 def find_held(connection: Connection, row_id: int) -> Row | None:
-    row = connection.execute(select(inbox).filter_by(id=row_id, state="held")).first()
+    row = connection.execute(for_update(connection, select(inbox).filter_by(id=row_id, state="held"))).first()
     return _parsed(row) if row else None
 
 
 def are_new(connection: Connection, ids: Sequence[int]) -> bool:
+    """Says whether the messages are still to be handled, and locks them, so that only one transaction hears yes."""
     return all(_STATE.scalar(connection, row=row_id) == "new" for row_id in ids)
 
 
@@ -107,6 +119,7 @@ def finish(connection: Connection, ids: Sequence[int]) -> None:
 
 def hold(connection: Connection, row_id: int, incoming: Incoming) -> None:
     lane = _held_lane(incoming)
+    lock(connection, lock_of(lane))
     number = (_LAST_NUMBER.scalar(connection, lane=lane, state="held") or 0) + 1
     _CHANGE.run(connection, row=row_id, state="held", lane=lane, number=number, data=incoming.model_dump_json())
 

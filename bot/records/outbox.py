@@ -2,18 +2,22 @@
 
 A row may have a slot: a unique name, such as `card:RUN`. Storing the same message in a slot twice sends it once, and
 storing another message there edits the one that was sent.
+
+On Postgres these run beside other transactions, and ask for no lock of their caller's.
 """
 
 import hashlib
-import time
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, case, delete, func, select, update
+from sqlalchemy import Connection, Text, bindparam, case, delete, func, null, select, update
 
+from bot.records.outbox_statements import statements
 from channels.messages import Address, Outgoing
-from engine.store.base import Topic, insert_new, signal
+from engine.store.base import Topic, signal
+from engine.store.locks import for_update
+from engine.store.pipeline import pipeline_of
 from engine.store.prepared import Prepared
 from engine.store.tables import outbox
 
@@ -23,16 +27,38 @@ UNEDITABLE = ""  # stored as the id of a message whose channel returned no id fo
 # A row is "pending", "revised", "sent" or "failed". A "revised" row is dropped if its original was never sent.
 _UNSENT = outbox.c.state.in_(("pending", "revised"))
 _THIS = outbox.c.id == bindparam("row")
-_BY_SLOT = Prepared(select(outbox).where(outbox.c.slot == bindparam("slot")))
+_SAME_VERSION = outbox.c.version == bindparam("sent_version")
+# A range, which the index on slots can serve in both databases.
+_HAS_PREFIX = (outbox.c.slot >= bindparam("prefix")) & (outbox.c.slot < bindparam("past_prefix"))
+_IN_SLOT = select(outbox).where(outbox.c.slot == bindparam("slot"))
+_BY_SLOT, _BY_SLOT_LOCKED = Prepared(_IN_SLOT), Prepared(_IN_SLOT.with_for_update())
+_BY_PREFIX = Prepared(select(outbox.c.slot, outbox.c.address).where(_HAS_PREFIX).order_by(outbox.c.slot))
+_PARENT = outbox.alias("parent")
 _NEXT = Prepared(
-    select(outbox)
+    select(outbox, select(_PARENT.c.message_id).where(_PARENT.c.slot == outbox.c.under).label("thread"))
     .where(_UNSENT, outbox.c.chat == bindparam("chat"))
     .order_by(outbox.c.urgent.desc(), outbox.c.position, outbox.c.id)
     .limit(1)
 )
-_PIECES_SENT = Prepared(select(outbox.c.pieces_sent).where(_THIS, outbox.c.version == bindparam("sent_version")))
 _CHANGE = Prepared(update(outbox).where(_THIS))
-_CHANGE_VERSION = Prepared(update(outbox).where(_THIS, outbox.c.version == bindparam("sent_version")))
+_CHANGE_VERSION = Prepared(update(outbox).where(_THIS, _SAME_VERSION))
+_CHANGE_SLOT = Prepared(update(outbox).where(outbox.c.slot == bindparam("named")))
+_CHANGE_UNDER = Prepared(update(outbox).where(_UNSENT, outbox.c.under == bindparam("named")))
+_VACATE_ALL = Prepared(update(outbox).where(_HAS_PREFIX).values(slot=null()))
+_PIECES = bindparam("pieces", type_=outbox.c.pieces_sent.type)
+_STATE_AFTER = func.coalesce(bindparam("new_state", type_=Text), outbox.c.state)
+_PIECE_SENT = (
+    update(outbox)
+    # If the piece is recorded already, this record is late, and another gateway has gone on meanwhile.
+    .where(_THIS, ~(_SAME_VERSION & (outbox.c.pieces_sent >= _PIECES)))
+    .values(
+        pieces_sent=case((_SAME_VERSION, _PIECES), else_=outbox.c.pieces_sent),
+        state=case((_SAME_VERSION, _STATE_AFTER), else_=outbox.c.state),
+        error=null(),
+    )
+)
+_RECORD_PIECE = Prepared(_PIECE_SENT)
+_RECORD_FIRST = Prepared(_PIECE_SENT.where(func.coalesce(outbox.c.message_id, "") == bindparam("known_id", type_=Text)))
 
 
 @dataclass(frozen=True)
@@ -78,13 +104,12 @@ def put(
     in this message's thread).
     """
     message = Outgoing(markdown=message) if isinstance(message, str) else message
-    if not _insert(connection, address, message, slot, urgent=True, **links):
-        _replace(connection, _slot(connection, slot), message, state="pending", urgent=True, position=time.time())
+    _store(connection, statements(connection).put, address, message, slot, urgent=True, **links)
 
 
 def put_once(connection: Connection, address: Address, message: Outgoing, slot: str, **links: str | None) -> None:
     """Stores a message that must arrive, unless its slot is taken."""
-    _insert(connection, address, message, slot, urgent=True, **links)
+    _store(connection, statements(connection).put_once, address, message, slot, urgent=True, **links)
 
 
 def progress(
@@ -97,13 +122,7 @@ def progress(
     **links: str | None,
 ) -> None:
     """Stores the newest state of a card or draft. It waits for urgent messages, and replaces any state not yet sent."""
-    row = _slot(connection, slot)
-    if row is None:
-        _insert(connection, address, message, slot, urgent=first_is_urgent, **links)
-    elif row.state == "pending":
-        _replace(connection, row, message)
-    elif row.state != "failed":
-        _replace(connection, row, message, state="pending", urgent=False, position=time.time())
+    _store(connection, statements(connection).progress, address, message, slot, urgent=first_is_urgent, **links)
 
 
 def revise(connection: Connection, slot_prefix: str, message: Outgoing | Callable[[Address], Outgoing]) -> None:
@@ -111,34 +130,38 @@ def revise(connection: Connection, slot_prefix: str, message: Outgoing | Callabl
 
     Where they may be in chats with different languages, `message` is a function that words it for each.
     """
-    found = select(outbox).where(_slot_begins_with(slot_prefix), outbox.c.state != "failed")
-    for row in connection.execute(found).all():
-        revised = message(Address.model_validate_json(row.address)) if callable(message) else message
-        if row.opens and row.state == "pending" and row.message_id is None:
-            _replace(connection, row, revised)  # others are threaded under it, so it has to go out
-        else:
-            _replace(connection, row, revised, state="revised", urgent=False, position=time.time())
+    for row in _BY_PREFIX.all(connection, **_beginning_with(slot_prefix)):
+        address = Address.model_validate_json(row.address)
+        revise_slot(connection, address, message(address) if callable(message) else message, row.slot)
+
+
+def revise_slot(connection: Connection, address: Address, message: Outgoing, slot: str) -> None:
+    """Edits the message in one slot, if there is any. Unlike `revise` it reads nothing, since it is told the chat."""
+    prepared = statements(connection)
+    prepared.revise.run(connection, named=slot, new_message=message.model_dump_json(), **prepared.clock())
+    signal(connection, Topic.OUTBOX, address.chat_key)
 
 
 def in_slot(connection: Connection, slot: str) -> Row | None:
-    row = _slot(connection, slot)
+    """In a write, the row then stays as it is until the transaction ends."""
+    row = (_BY_SLOT_LOCKED if pipeline_of(connection) else _BY_SLOT).first(connection, slot=slot)
     return _parsed(row) if row else None
 
 
 def rename(connection: Connection, slot: str, new_slot: str) -> None:
     """Moves a message to another slot. Those that wait to be threaded under it follow."""
-    connection.execute(update(outbox).where(outbox.c.slot == slot).values(slot=new_slot))
-    connection.execute(update(outbox).where(_UNSENT, outbox.c.under == slot).values(under=new_slot))
+    _CHANGE_SLOT.run(connection, named=slot, slot=new_slot)
+    _CHANGE_UNDER.run(connection, named=slot, under=new_slot)
 
 
 def vacate(connection: Connection, slot: str) -> None:
     """Frees a slot, so that the next message in it is sent as a new one."""
-    connection.execute(update(outbox).where(outbox.c.slot == slot).values(slot=None))
+    _CHANGE_SLOT.run(connection, named=slot, slot=None)
 
 
 def vacate_all(connection: Connection, slot_prefix: str) -> None:
     """Frees every slot that begins with `slot_prefix`."""
-    connection.execute(update(outbox).where(_slot_begins_with(slot_prefix)).values(slot=None))
+    _VACATE_ALL.run(connection, **_beginning_with(slot_prefix))
 
 
 def showing(connection: Connection, address: Address, message_id: str) -> Row | None:
@@ -167,8 +190,11 @@ def use_code(connection: Connection, row: Row, code: str) -> bool:
 
 
 def next_for(connection: Connection, chat: str) -> Row | None:
-    row = _NEXT.first(connection, chat=chat)
-    return _parsed(row) if row else None
+    """Returns the chat's next message, addressed to the thread that it belongs in."""
+    if not (found := _NEXT.first(connection, chat=chat)):
+        return None
+    row = _parsed(found)
+    return replace(row, address=row.address.model_copy(update={"thread": found.thread})) if found.thread else row
 
 
 def waiting_chats(connection: Connection) -> list[str]:
@@ -207,9 +233,18 @@ def record(connection: Connection, row: Row, **values: Any) -> None:
     _CHANGE_VERSION.run(connection, row=row.id, sent_version=row.version, **values)
 
 
-def has_sent(connection: Connection, row: Row, index: int) -> bool:
-    """Says whether this piece of this version is recorded as sent."""
-    return (_PIECES_SENT.scalar(connection, row=row.id, sent_version=row.version) or 0) > index
+def record_piece(connection: Connection, row: Row, index: int, count: int, message_id: str | None) -> None:
+    """Notes that one of `count` pieces was sent. The first one's id is kept even if the message has changed since."""
+    state = "sent" if index + 1 == count else None
+    values = {"row": row.id, "sent_version": row.version, "pieces": index + 1, "new_state": state}
+    if index == 0:
+        _RECORD_FIRST.run(connection, **values, known_id=row.message_id or "", message_id=message_id or UNEDITABLE)
+    else:
+        _RECORD_PIECE.run(connection, **values)
+
+
+def has_id(connection: Connection, row: Row, message_id: str) -> bool:
+    return connection.scalar(select(outbox.c.id).filter_by(id=row.id, message_id=message_id)) is not None
 
 
 def record_id(connection: Connection, row: Row, message_id: str | None) -> None:
@@ -226,7 +261,8 @@ def retry_failed(connection: Connection) -> int:
 
 def move(connection: Connection, old: Address, chat: str) -> None:
     """Readdresses a chat's messages, after the platform has given the chat a new id."""
-    for row in connection.execute(select(outbox).where(outbox.c.chat == old.chat_key)).all():
+    in_chat = select(outbox.c.id, outbox.c.address).where(outbox.c.chat == old.chat_key).order_by(outbox.c.id)
+    for row in connection.execute(for_update(connection, in_chat)).all():
         address = Address.model_validate_json(row.address).model_copy(update={"chat": chat})
         # Ids of messages don't carry over.
         _CHANGE.run(connection, row=row.id, chat=address.chat_key, address=address.model_dump_json(), message_id=None)
@@ -237,31 +273,16 @@ def forget_old(connection: Connection, now: float) -> None:
     connection.execute(delete(outbox).where(outbox.c.state == "sent", outbox.c.position < now - KEPT_SECONDS))
 
 
-def _insert(connection: Connection, address: Address, message: Outgoing, slot: str | None, **values: Any) -> bool:
-    content = {"chat": address.chat_key, "address": address.model_dump_json(), "message": message.model_dump_json()}
+def _store(
+    connection: Connection, statement: Prepared, address: Address, message: Outgoing, slot: str | None, **values: Any
+) -> None:
+    content = {"chat": address.chat_key, "address": address.model_dump_json(), "new_message": message.model_dump_json()}
+    statement.run(connection, slot=slot, **content, **values, **statements(connection).clock())
     signal(connection, Topic.OUTBOX, address.chat_key)
-    return insert_new(connection, outbox, slot=slot, state="pending", position=time.time(), **content, **values)
 
 
-def _replace(connection: Connection, row: Any, message: Outgoing, **values: Any) -> None:
-    text = message.model_dump_json()
-    if text != row.message:
-        values |= {"message": text, "version": row.version + 1, "pieces_sent": 0, "error": None}
-    else:
-        values.pop("position", None)  # The same version must keep its idempotency key.
-        if row.state == "sent" or not values:
-            return
-    _CHANGE.run(connection, row=row.id, **values)
-    signal(connection, Topic.OUTBOX, row.chat)
-
-
-def _slot(connection: Connection, slot: str | None) -> Any:
-    return _BY_SLOT.first(connection, slot=slot)
-
-
-def _slot_begins_with(prefix: str) -> ColumnElement[bool]:
-    """Uses a range, which the index on slots can serve in both databases."""
-    return (outbox.c.slot >= prefix) & (outbox.c.slot < prefix + "~")
+def _beginning_with(prefix: str) -> dict[str, str]:
+    return {"prefix": prefix, "past_prefix": prefix + "~"}
 
 
 def _parsed(row: Any) -> Row:

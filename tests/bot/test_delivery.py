@@ -299,15 +299,15 @@ async def test_answers_go_before_progress(purser, ada):
 async def test_a_send_that_cannot_be_recorded_is_not_repeated(purser, telegram, ada, monkeypatch, leads_again):
     monkeypatch.setattr("bot.outbox.sender.RECORD_AGAIN_SECONDS", 0.01)
     await purser.start()
-    sender, record, refused, away = purser.gateway.context.sender, outbox.record, [], True
+    sender, record, refused, away = purser.gateway.context.sender, outbox.record_piece, [], True
 
-    def record_unless_away(connection, row, **values):
+    def record_unless_away(connection, row, *piece):
         if away:
             refused.append(row.id)
             raise StoreUnavailable("The database can't be reached.")
-        record(connection, row, **values)
+        record(connection, row, *piece)
 
-    monkeypatch.setattr(outbox, "record", record_unless_away)
+    monkeypatch.setattr(outbox, "record_piece", record_unless_away)
     chat = Address(channel="telegram", chat=str(ada.id))
     await purser.write(lambda connection: [outbox.put(connection, chat, text) for text in ("first", "second")])
     await until(lambda: len(refused) > 3, "several tries at recording")
