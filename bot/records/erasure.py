@@ -94,6 +94,7 @@ def _blank_failures(connection: Connection, person: str) -> None:
     # A model's record doesn't say whose call its reason came from, so each reason that could be theirs goes.
     could_be_theirs = exists().where(failed, t.calls.c.started_at.between(outcomes.last_at - DAY, outcomes.last_at))
     connection.execute(update(t.model_outcomes).where(outcomes.reason != "", could_be_theirs).values(reason=ERASED))
+    connection.execute(update(t.model_availability).where(exists().where(failed)).values(reason=None))
     connection.execute(update(t.calls).where(failed).values(failure=REASON_REMOVED))
 
 

@@ -21,6 +21,7 @@ IMPERSONAL = (
     t.blueprints,
     t.revisions,
     t.skill_files,
+    t.model_availability,
     t.model_outcomes,
     t.budgets,
     t.hooks,

@@ -1,5 +1,6 @@
 """Every table. A change here needs a migration in `migrations/versions`; a test compares the two."""
 
+from engine.store.tables.availability import model_availability
 from engine.store.tables.base import metadata
 from engine.store.tables.installation import audit, credentials, facts, people, personal_keys
 from engine.store.tables.know_how import (
@@ -45,6 +46,7 @@ __all__ = [
     "library_vectors",
     "memories",
     "metadata",
+    "model_availability",
     "model_outcomes",
     "oauth_records",
     "outbox",

@@ -31,6 +31,7 @@ TIDIED_ANYWAY = {
     t.watched_pages,
     t.waiters,
     t.credentials,
+    t.model_availability,
     t.model_outcomes,
 }
 KEPT = {
