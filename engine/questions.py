@@ -19,6 +19,8 @@ from engine.schema.limit import Allowance, Limit, Period, Spender, Subject
 from engine.schema.question import CapQuestion, Choice, Kind, LimitQuestion, MoneyQuestion, PauseQuestion, Question
 from engine.store import jobs
 from engine.store.base import insert_new
+from engine.store.locks import lock, of_account
+from engine.store.pipeline import pipeline_of
 from engine.store.prepared import Prepared
 from engine.store.tables import questions
 from engine.values import Refusal, new_id
@@ -43,6 +45,18 @@ def find(connection: Connection, question_id: str) -> list[Stored]:
     """One entry for each job that asked this question. Only a shared question has several."""
     rows = connection.execute(select(questions).where(questions.c.id == question_id))
     return [Stored(Question.model_validate_json(row.data), row.job_id, row.choice) for row in rows]
+
+
+def find_locked(connection: Connection, question_id: str) -> list[Stored]:
+    """Like `find`, and keeps others from asking, answering or closing the question until the transaction ends."""
+    asked = find(connection, question_id)
+    if not (asked and pipeline_of(connection)):
+        return asked
+    for job_id in sorted(entry.job_id for entry in asked if entry.choice is None):
+        jobs.find(connection, job_id)  # first, as in a job's own steps
+    limit = asked[0].question.limit
+    lock(connection, of_account(limit.account) if limit else f"question {question_id}")
+    return find(connection, question_id)
 
 
 def open_in(connection: Connection, job_id: str) -> list[Question]:
@@ -79,7 +93,7 @@ def decide(
     With `periods`, a raise is checked against the limit's current ceiling and approvers. Without, it is checked against
     those in the question, and a raise of a limit that has changed since is accepted but adds nothing.
     """
-    asked = find(connection, question_id)
+    asked = find_locked(connection, question_id)
     if not asked or choice not in asked[0].question.choices:
         raise Refusal(phrase("That question is not known."), code="unknown_question")
     question = max((entry.question for entry in asked), key=lambda candidate: candidate.expires_at)
@@ -132,7 +146,9 @@ def lapse(connection: Connection, budget: JobBudget) -> list[Event]:
 
 def recheck_limits(connection: Connection) -> None:
     """Wakes the jobs that wait for a daily or monthly limit, after a setting may have changed."""
-    for job_id in connection.scalars(select(questions.c.job_id).where(questions.c.kind == "limit", _OPEN)).all():
+    for job_id in connection.scalars(
+        select(questions.c.job_id).where(questions.c.kind == "limit", _OPEN).order_by(questions.c.job_id)
+    ).all():
         jobs.wake(connection, job_id)
 
 
@@ -191,6 +207,7 @@ def about_limit(connection: Connection, reached: Reached, requester: Requester, 
     limit, balance = reached.limit, reached.balance
     assert limit.ceiling is not None
     assert limit.ends_at is not None
+    lock(connection, of_account(limit.account))
     question_id, earlier = _shared_id(connection, reached)
     shortfall = balance.settled + reached.needed - balance.ceiling
     amount = whole_cents(max(limit.ceiling * RAISE_BY_PERCENT // 100, shortfall))

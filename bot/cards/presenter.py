@@ -37,6 +37,7 @@ from engine.schema.question import LimitQuestion
 from engine.services import Services
 from engine.store import job_search, jobs
 from engine.store.base import Topic, wait_for
+from engine.store.locks import optimistic
 from purser_common.language import current, gettext, translated
 
 log = structlog.get_logger()
@@ -92,7 +93,8 @@ class Presenter:
 
     async def _present(self, job_id: str) -> None:
         try:
-            await self._store.write(partial(present, self.config, self._services, job_id, terse=self._terse))
+            work = partial(present, self.config, self._services, job_id, terse=self._terse)
+            await self._store.write(optimistic(work, f"presenting {job_id}"))
         except Exception:
             log.exception("can't present a job; it will be tried again", job=job_id)
 
@@ -100,16 +102,14 @@ class Presenter:
 def present(
     config: Config, services: Services, job_id: str, connection: Connection, terse: Collection[str] = ()
 ) -> None:
-    job = jobs.find(connection, job_id)
-    past = jobs.read(connection, job_id, 0 if job.kind == "run" else job.presented_seq, milestones=True)
+    job, past = jobs.to_present(connection, job_id, (listing.BY_ID, {"run": job_id}))
+    jobs.mark_presented(connection, job)
     state = RunState.of(event for _, event in past) if job.kind == "run" else None
     showing = _JobPresenter(connection, config, services, job_id, state, terse)
     showing.card()
     for seq, event in past:
         if seq > job.presented_seq:
             showing.event(seq, event)
-    if job.unpresented:
-        jobs.change(connection, job_id, presented_seq=job.last_seq, unpresented=None)
 
 
 class _JobPresenter:

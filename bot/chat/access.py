@@ -1,5 +1,6 @@
 """The access check that every chat message and press passes. A stranger's message gets no further than this."""
 
+from collections.abc import Callable
 from functools import partial
 
 from sqlalchemy import Connection
@@ -12,6 +13,7 @@ from channels.errors import Misconfigured
 from channels.messages import Attention, Command, HomeOpened, Incoming, Press
 from engine.requester import Requester
 from engine.store.base import read_by_key
+from engine.store.locks import of_chat, of_person, with_locks
 from engine.store.text import mended
 from purser_common.language import gettext, language_of
 
@@ -47,10 +49,13 @@ async def admit(gateway: GatewayContext, incoming: Incoming) -> Request | Effect
     except Misconfigured:
         role = None
     if role in ("admin", "member"):
+        notes: list[Callable[[Connection], object]] = []
         if name and name != known_name:  # so that lists of people and of spending show more than an id
-            await gateway.services.store.write(partial(people.change, person=person, name=name))
+            notes.append(partial(people.change, person=person, name=name))
         if language and is_new_language:  # for messages that answer none of theirs, such as a reminder
-            await gateway.services.store.write(partial(chats.note_platform_language, address=address, code=language))
+            notes.append(partial(chats.note_platform_language, address=address, code=language))
+        if notes:
+            await gateway.services.store.write(with_locks(lambda db: [note(db) for note in notes], *locks_of(incoming)))
         requester = sender.model_copy(update={"admin": role == "admin", "reply_to": address.model_dump_json()})
         return Request(gateway, incoming, requester)
     if isinstance(content, Press):
@@ -58,6 +63,11 @@ async def admit(gateway: GatewayContext, incoming: Incoming) -> Request | Effect
     asks = incoming.attention is Attention.DIRECT and not (isinstance(content, HomeOpened) or incoming.is_edit)
     pairs = gateway.config.intake.pairing and channel.capabilities.pairing and asks
     return (lambda connection: request_pairing(gateway.within(connection), sender)) if pairs else _nothing
+
+
+def locks_of(incoming: Incoming) -> tuple[str, str]:
+    """The locks under which a message takes effect: its whole chat's, and its sender's."""
+    return of_chat(incoming.address.chat_key), of_person(f"{incoming.address.channel}:{incoming.sender.id}")
 
 
 def platform_language(incoming: Incoming) -> str | None:

@@ -21,6 +21,7 @@ from channels.markdown import escape
 from channels.messages import Attention, Command, HomeOpened, Incoming, Moved, Outgoing, Press, Text, Toast
 from engine.faults import patiently
 from engine.store.base import read_by_key
+from engine.store.locks import with_locks
 from engine.values import Refusal
 from purser_common.language import gettext, phrase, speaking, translated
 
@@ -43,7 +44,8 @@ async def dispatch(gateway: GatewayContext, incoming: Incoming, ids: Sequence[in
 async def _handle(gateway: GatewayContext, incoming: Incoming, ids: Sequence[int]) -> None:
 
     async def commit(effect: Effect) -> str:
-        return await patiently(lambda: gateway.services.store.write(partial(_commit, incoming, ids, effect)))
+        work = with_locks(partial(_commit, incoming, ids, effect), *access.locks_of(incoming))
+        return await patiently(lambda: gateway.services.store.write(work))
 
     try:
         toast = await commit(await patiently(lambda: _prepare(gateway, incoming, ids)))

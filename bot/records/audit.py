@@ -9,12 +9,14 @@ from sqlalchemy import Connection, insert, select
 from engine.blueprints.library import Revision
 from engine.events import Choice, Question
 from engine.requester import Requester
+from engine.store.prepared import Prepared
 from engine.store.tables import audit
 from engine.values import shortened
 
 CHANGED_A_PERSON = "changed a person"
 ERASED_A_PERSON = "erased a person"
 ROWS_AT_ONCE = 500
+_INSERT = Prepared(insert(audit))
 _DECISIONS = {
     "approve": "approved",
     "allow": "allowed a call",
@@ -26,7 +28,7 @@ _DECISIONS = {
 
 def record(connection: Connection, by: Requester, action: str, subject: str = "", detail: str = "") -> None:
     entry = {"action": action, "subject": subject, "detail": shortened(detail, 500)}
-    connection.execute(insert(audit).values(at=time.time(), person=by.person, place=by.place, **entry))
+    _INSERT.send(connection, at=time.time(), person=by.person, place=by.place, **entry)
 
 
 def record_decision(connection: Connection, by: Requester, job_id: str, question: Question, choice: Choice) -> None:

@@ -9,13 +9,15 @@ from channels.messages import Address
 from engine.library import shelves
 from engine.memory import curated
 from engine.store import facts
-from engine.store.base import insert_new
+from engine.store.base import ensure_row, insert_new
+from engine.store.locks import exclude_all, lock, of_chat
 from engine.store.prepared import Prepared
 from engine.store.tables import chats, hooks, outbox, runs, schedules
 from engine.values import new_id
 from purser_common.language import speaking
 
 _CHAT = Prepared(select(chats).where(chats.c.key == bindparam("chat")))
+_CHANGE = Prepared(update(chats).where(chats.c.key == bindparam("chat")))
 
 
 class HasLanguage(Protocol):
@@ -31,6 +33,7 @@ def conversation(connection: Connection, address: Address) -> str | None:
 
 
 def ensure_conversation(connection: Connection, address: Address, new: str | None = None) -> str:
+    lock(connection, of_chat(address.chat_key))
     return conversation(connection, address) or begin(connection, address, new)
 
 
@@ -90,6 +93,7 @@ def whole_chat(address: Address) -> Address:
 
 def moved(connection: Connection, old: Address, new: Address) -> None:
     """Moves a group's conversations, runs, schedules, webhooks, memory, library and admission to its new id."""
+    exclude_all(connection)
     for row in connection.execute(
         select(chats).where(chats.c.key.startswith(f"{old.chat_key}:", autoescape=True))
     ).all():
@@ -124,5 +128,5 @@ def _row(connection: Connection, address: Address) -> Any:
 
 
 def _set(connection: Connection, address: Address, **values: str | None) -> None:
-    if not insert_new(connection, chats, key=address.key, **values):
-        connection.execute(update(chats).where(chats.c.key == address.key).values(**values))
+    ensure_row(connection, chats, key=address.key)
+    _CHANGE.send(connection, chat=address.key, **values)

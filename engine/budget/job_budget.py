@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from engine.budget import ledger, waiters
-from engine.budget.ledger import Call, Held, Queued, Reached
+from engine.budget.ledger import Call, Held, Queued, Reached, Standing
 from engine.budget.limits import Periods
 from engine.budget.wait_queue import Waiter, WaitQueue
 from engine.events import Event, NearLimit, Overrun
@@ -22,6 +22,7 @@ from engine.schema.messages import Usage
 from engine.store import jobs
 from engine.store.base import wait_for
 from engine.store.journal import Journal
+from engine.store.locks import of_job, with_locks
 from engine.values import new_id
 from purser_common.logs import get_logger
 
@@ -202,10 +203,11 @@ class JobBudget:
 
     async def _write(self, work: Callable[[Connection], object]) -> None:
         """Writes to the ledger without the job's fence, since money must be recorded even after a Stop."""
-        await patiently(lambda: self.journal.store.write(work))
+        await patiently(lambda: self.journal.store.write(with_locks(work, queue=of_job(self.journal.claim.id))))
 
     def _settle(self, connection: Connection, call: Call, limits: list[Limit], bill: Bill) -> list[Event]:
-        ledger.settle(connection, call.id, bill.cost, bill.usage, bill.failure)
+        opened = Standing("open", call.reserved, call.reserved, [limit.account for limit in limits])
+        ledger.settle(connection, call.id, bill.cost, bill.usage, bill.failure, as_reserved=opened)
         if bill.on_settle:
             bill.on_settle(connection)
         events = list(bill.events)

@@ -21,10 +21,12 @@ from sqlalchemy import (
     update,
 )
 
-from engine.budget import waiters
+from engine.budget import holding, waiters
 from engine.schema.limit import Limit, Period, Subject
 from engine.schema.messages import Usage
-from engine.store.base import Topic, insert_new, signal
+from engine.store.base import Topic, ensure_row, signal
+from engine.store.locks import lock, of_account
+from engine.store.pipeline import may_guess, pipeline_of
 from engine.store.prepared import Prepared
 from engine.store.tables import accounts, calls, runs
 
@@ -33,8 +35,17 @@ WARN_PERCENT = 80
 _KEYS: BindParameter[list[str]] = bindparam("keys", expanding=True)
 _ACCOUNTS = Prepared(select(accounts).where(accounts.c.key.in_(_KEYS)))
 _SPENT_PAST = Prepared(select(accounts).where(accounts.c.key.in_(_KEYS), accounts.c.settled >= bindparam("least")))
-_OPEN_ACCOUNT = Prepared(insert(accounts))
-_OVERDUE = Prepared(select(calls.c.id).where(calls.c.deadline < bindparam("now")))
+_UNWARNED = Prepared(
+    select(accounts.c.key).where(
+        accounts.c.key == bindparam("account"),
+        accounts.c.warned_at != accounts.c.raised + bindparam("configured"),
+        accounts.c.settled * 100 >= (accounts.c.raised + bindparam("configured")) * WARN_PERCENT,
+    )
+)
+_RAISE = Prepared(
+    update(accounts).where(accounts.c.key == bindparam("account")).values(raised=accounts.c.raised + bindparam("more"))
+)
+_OVERDUE = Prepared(select(calls.c.id).where(calls.c.deadline < bindparam("now")).order_by(calls.c.id))
 _MOVE = Prepared(
     update(accounts)
     .where(accounts.c.key.in_(_KEYS))
@@ -47,10 +58,11 @@ _MOVE = Prepared(
 _BLUEPRINT = select(func.coalesce(runs.c.blueprint_id, runs.c.blueprint)).where(runs.c.id == bindparam("of_run"))
 _INSERT_CALL = Prepared(insert(calls).values(blueprint=_BLUEPRINT.scalar_subquery()))
 _CALL = Prepared(
-    select(calls.c.state, calls.c.reserved, calls.c.cost, calls.c.accounts).where(calls.c.id == bindparam("call"))
+    select(calls.c.state, calls.c.reserved, calls.c.cost, calls.c.accounts).where(calls.c.id == bindparam("call")),
+    for_update=True,
 )
-_CLOSE_CALL = Prepared(update(calls).where(calls.c.id == bindparam("call")))
-_OPEN_CALLS = select(calls.c.id).where(calls.c.job_id == bindparam("job"), calls.c.state == "open")
+_CLOSE_CALL = Prepared(update(calls).where(calls.c.id == bindparam("call"), calls.c.state == bindparam("was")))
+_OPEN_CALLS = select(calls.c.id).where(calls.c.job_id == bindparam("job"), calls.c.state == "open").order_by(calls.c.id)
 
 
 @dataclass(frozen=True)
@@ -69,6 +81,16 @@ class Call:
     seconds: float  # the longest that it can stay open
     own_key: bool = False  # whether the person's own key pays for it
     chat: str = ""  # where the work was asked for
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What settling needs to know of a stored call."""
+
+    state: str
+    reserved: int
+    cost: int
+    accounts: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -121,6 +143,9 @@ def reserve(
     connection: Connection, call: Call, limits: Sequence[Limit], now: float, day: str
 ) -> Held | Queued | Reached:
     """Holds the call's worst case in every limit's account, or in none."""
+    if may_guess(connection) and holding.could_fit(limits, call.reserved):
+        waiters.leave(connection, call.id)
+        return _hold(connection, call, limits, now, day)
     keys = tuple(limit.account for limit in limits)
     anyone_waits = waiters.any_waiting(connection)
     ahead = waiters.ahead_of(connection, call.id, call.since, keys, now) if anyone_waits else {}
@@ -135,15 +160,30 @@ def reserve(
         return verdict
     if queue_moved:
         _wake_waiters(connection, keys)
-    if isinstance(verdict, Held):
-        _MOVE.run(connection, keys=keys, hold=call.reserved, spend=0, opened=1)
-        copied = ("id", "job_id", "run_id", "person", "stage", "node", "model", "own_key")
-        described = {name: getattr(call, name) for name in copied} | {"of_run": call.run_id}
-        budgets = " ".join(sorted({name for limit in limits if (name := limit.budget)}))
-        described |= {"chat": call.chat or None, "budgets": budgets or None}
-        money = {"state": "open", "reserved": call.reserved, "cost": call.reserved, "accounts": list(keys)}
-        _INSERT_CALL.run(connection, **described, **money, day=day, started_at=now, deadline=now + call.seconds)
-    return verdict
+    return _hold(connection, call, limits, now, day) if isinstance(verdict, Held) else verdict
+
+
+def _hold(connection: Connection, call: Call, limits: Sequence[Limit], now: float, day: str) -> Held:
+    keys = tuple(limit.account for limit in limits)
+    if pipeline_of(connection):
+        holding.hold(connection, limits, call.reserved, call.id, call.since, now)
+    else:
+        _move(connection, keys, hold=call.reserved, spend=0, opened=1)
+    copied = ("id", "job_id", "run_id", "person", "stage", "node", "model", "own_key")
+    described = {name: getattr(call, name) for name in copied} | {"of_run": call.run_id}
+    budgets = " ".join(sorted({name for limit in limits if (name := limit.budget)}))
+    described |= {"chat": call.chat or None, "budgets": budgets or None}
+    money = {"state": "open", "reserved": call.reserved, "cost": call.reserved, "accounts": list(keys)}
+    _INSERT_CALL.send(connection, **described, **money, day=day, started_at=now, deadline=now + call.seconds)
+    return Held()
+
+
+def _move(connection: Connection, keys: Sequence[str], **movement: int) -> None:
+    if pipeline_of(connection):
+        for key in keys:  # one statement for them all would lock them in no fixed order
+            _MOVE.send_last(connection, holding.order_of(key), keys=(key,), **movement)
+    else:
+        _MOVE.run(connection, keys=tuple(keys), **movement)
 
 
 def _verdict(
@@ -174,10 +214,12 @@ def _open_accounts(connection: Connection, limits: Sequence[Limit]) -> dict[str,
     rows = _accounts(connection, limits)
     missing = [limit for limit in limits if limit.account not in rows]
     changed = [limit for limit in limits if limit.account in rows and _has_changed(limit, rows[limit.account])]
-    if missing:
-        _OPEN_ACCOUNT.run_many(connection, [{"key": new.account, "ceiling": new.ceiling or 0} for new in missing])
-    for limit in changed:
-        connection.execute(update(accounts).filter_by(key=limit.account).values(ceiling=limit.ceiling or 0, raised=0))
+    for limit in sorted([*missing, *changed], key=lambda limit: holding.order_of(limit.account)):
+        if limit in missing:
+            open_account(connection, limit.account, limit.ceiling or 0)
+        else:  # on the condition that no other call has seen to it, for a raise may have followed
+            stale = update(accounts).filter_by(key=limit.account).where(accounts.c.ceiling != (limit.ceiling or 0))
+            connection.execute(stale.values(ceiling=limit.ceiling or 0, raised=0))
     return _accounts(connection, limits) if missing or changed else rows
 
 
@@ -196,10 +238,19 @@ def _balance(limit: Limit, row: Any) -> Balance:
 
 
 def settle(
-    connection: Connection, call_id: str, cost: int | None, usage: Usage | None = None, failure: str | None = None
+    connection: Connection,
+    call_id: str,
+    cost: int | None,
+    usage: Usage | None = None,
+    failure: str | None = None,
+    *,
+    as_reserved: Standing | None = None,
 ) -> None:
-    """Closes a call at `cost`, or at its whole reservation if that is None. A known cost replaces an assumed one."""
-    call = _CALL.first(connection, call=call_id)
+    """Closes a call at `cost`, or at its whole reservation if that is None. A known cost replaces an assumed one.
+
+    `as_reserved` is how the call stood when it was opened, which saves reading it unless that has changed.
+    """
+    call = as_reserved if as_reserved and may_guess(connection) else _CALL.first(connection, call=call_id)
     if call is None or not (call.state == "open" or (call.state in ("at_most", "written_off") and cost is not None)):
         return
     if call.state == "written_off" and cost is not None:
@@ -208,17 +259,19 @@ def settle(
     state = "at_most" if cost is None else "billed" if cost or usage else "free"
     cost = call.reserved if cost is None else cost
     if call.state == "open":
-        movement = {"hold": -call.reserved, "spend": cost, "opened": -1}
+        _move(connection, call.accounts, hold=-call.reserved, spend=cost, opened=-1)
     else:
-        movement = {"hold": 0, "spend": cost - call.cost, "opened": 0}
-    _MOVE.run(connection, keys=tuple(call.accounts), **movement)
+        _move(connection, call.accounts, hold=0, spend=cost - call.cost, opened=0)
     used = usage or Usage(input_tokens=0, output_tokens=0)
-    tokens = {
-        "input_tokens": used.input_tokens,
-        "output_tokens": used.output_tokens,
+    closed = {
+        "state": state,
+        "cost": cost,
+        "deadline": None,
+        "failure": failure,
         "cached_tokens": used.cache_read_tokens,
     }
-    _CLOSE_CALL.run(connection, call=call_id, state=state, cost=cost, deadline=None, failure=failure, **tokens)
+    closed |= {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
+    _CLOSE_CALL.require(connection, call=call_id, was=call.state, **closed)
     _wake_waiters(connection, call.accounts)
 
 
@@ -283,6 +336,10 @@ def lower(connection: Connection, key: str, amount: int) -> None:
 def newly_near(connection: Connection, limits: Sequence[Limit]) -> list[tuple[Limit, Balance]]:
     """Finds the daily and monthly limits that have passed 80% without a warning, and marks them as warned about."""
     watched = {limit.account: limit for limit in limits if limit.ends_at and limit.ceiling}
+    if may_guess(connection):
+        for key, limit in watched.items():
+            _UNWARNED.require(connection, 0, holding.order_of(key), account=key, configured=limit.ceiling)
+        return []
     least = min((limit.ceiling or 0 for limit in watched.values()), default=0) * WARN_PERCENT // 100
     near = []
     for row in _SPENT_PAST.all(connection, keys=tuple(watched), least=least):
@@ -301,11 +358,12 @@ def warnings(connection: Connection) -> set[tuple[str, int]]:
 
 
 def open_account(connection: Connection, key: str, ceiling: int) -> None:
-    insert_new(connection, accounts, key=key, ceiling=ceiling)
+    ensure_row(connection, accounts, key=key, ceiling=ceiling)
 
 
 def raise_ceiling(connection: Connection, key: str, amount: int) -> None:
-    connection.execute(update(accounts).where(accounts.c.key == key).values(raised=accounts.c.raised + amount))
+    lock(connection, of_account(key))
+    _RAISE.send_last(connection, holding.order_of(key), account=key, more=amount)
     _wake_waiters(connection, [key])
 
 

@@ -23,7 +23,7 @@ PERIODS: tuple[Period, ...] = ("month", "day")
 LISTS = ("chats", "people", "blueprints", "managers")
 
 _ENTRY = budget_entries.c
-_ANY_STORED = Prepared(select(budgets.c.name).limit(1))
+_ANY_STORED = Prepared(select(budgets.c.name).order_by(budgets.c.name).limit(1))
 _RUN = Prepared(
     select(runs.c.place, func.coalesce(blueprints.c.name, runs.c.blueprint).label("blueprint"))
     .outerjoin(blueprints, blueprints.c.id == runs.c.blueprint_id)
@@ -37,9 +37,9 @@ _LISTING = select(_ENTRY.budget).where(
 )
 _WITH_ENTRIES = select(budgets, _ENTRY.list, _ENTRY.entry)
 _COVERING = Prepared(
-    _WITH_ENTRIES.outerjoin(budget_entries, (_ENTRY.budget == budgets.c.name) & (_ENTRY.list == "managers")).where(
-        budgets.c.name.in_(_LISTING.correlate(None))
-    )
+    _WITH_ENTRIES.outerjoin(budget_entries, (_ENTRY.budget == budgets.c.name) & (_ENTRY.list == "managers"))
+    .where(budgets.c.name.in_(_LISTING.correlate(None)))
+    .order_by(budgets.c.name, _ENTRY.entry)
 )
 
 
@@ -97,7 +97,7 @@ class Budgets:
 
     def _covering(self, connection: Connection, spender: Spender) -> list[Budget]:
         """The budgets that a call counts in. A stored one comes with its amounts and its managers alone."""
-        any_stored = _ANY_STORED.first(connection) is not None
+        any_stored = bool(_ANY_STORED.recall(connection))
         if not (self.settings or any_stored):
             return []
         chats, blueprint = _chats_and_blueprint(connection, spender)
@@ -107,7 +107,7 @@ class Budgets:
             if spender.person in budget.people or blueprint in budget.blueprints or not chats.isdisjoint(budget.chats)
         ]
         if any_stored:
-            rows = _COVERING.all(connection, chats=tuple(chats), person=spender.person, blueprint=blueprint)
+            rows = _COVERING.recall(connection, chats=tuple(sorted(chats)), person=spender.person, blueprint=blueprint)
             found += [budget for name, budget in _from_rows(rows).items() if name not in self.settings]
         return found
 
@@ -117,11 +117,11 @@ def _chats_and_blueprint(connection: Connection, spender: Spender) -> tuple[set[
 
     Telegram gives a group a new id when it becomes a supergroup, and that must not take it out of its budgets.
     """
-    run = _RUN.first(connection, run=spender.job_id)
+    run = next(iter(_RUN.recall(connection, run=spender.job_id)), None)
     place = run.place if run else spender.place
     chats = {spender.place, place}
-    if former := _FACT.scalar(connection, fact=f"moved_from:{place}"):
-        chats.add(f"{place.partition(':')[0]}:{former}")
+    for former in _FACT.recall(connection, fact=f"moved_from:{place}"):
+        chats.add(f"{place.partition(':')[0]}:{former.value}")
     return chats, run.blueprint if run else spender.blueprint
 
 

@@ -11,13 +11,14 @@ PLACE_KEPT_SECONDS = 30  # a call loses its place unless its process renews it w
 MOST_PARAMETERS = 10_000  # well under what either database takes in one statement
 
 _ANY = Prepared(select(waiters.c.call_id).limit(1))
-_AHEAD = Prepared(
+# The calls that still wait, and asked before the one that is given.
+AHEAD = (
     select(waiters.c.account, func.count().label("calls"), func.sum(waiters.c.amount).label("amount"))
-    .where(waiters.c.account.in_(bindparam("keys", expanding=True)))
     .where(waiters.c.deadline > bindparam("now"), waiters.c.since <= bindparam("asked"))
     .where((waiters.c.since < bindparam("asked")) | (waiters.c.call_id < bindparam("call")))
-    .group_by(waiters.c.account)
 )
+_AHEAD = Prepared(AHEAD.where(waiters.c.account.in_(bindparam("keys", expanding=True))).group_by(waiters.c.account))
+_LEAVE = Prepared(delete(waiters).where(waiters.c.call_id == bindparam("call")))
 _ADD = Prepared(insert(waiters))
 _REMOVE = Prepared(
     delete(waiters).where((waiters.c.call_id == bindparam("call")) | (waiters.c.deadline <= bindparam("now")))
@@ -51,6 +52,11 @@ def keep_places(connection: Connection, call_ids: Sequence[str], now: float) -> 
         these = waiters.c.call_id.in_(call_ids[start : start + MOST_PARAMETERS])
         gone.difference_update(connection.scalars(renewal.where(these)).all())
     return gone
+
+
+def leave(connection: Connection, call_id: str) -> None:
+    """Removes a call that has been given its money, if it waited."""
+    _LEAVE.send(connection, call=call_id)
 
 
 def remove_with_expired(connection: Connection, call_id: str, now: float) -> bool:

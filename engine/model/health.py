@@ -7,9 +7,11 @@ a stopped call, or a reply without usage, in the same way as a failed one.
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from typing import Any, Literal
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, select
 
 from engine.model.catalog import Model
 from engine.model.messages import ModelError
@@ -26,12 +28,7 @@ Outcome = Literal[
     "refused",  # the provider objected to one request
 ]
 
-_COUNT_ANOTHER = Prepared(
-    update(outcomes)
-    .where(outcomes.c.entry == bindparam("of"), outcomes.c.hour == bindparam("during"))
-    .where(outcomes.c.outcome == bindparam("ended"))
-    .values(calls=outcomes.c.calls + bindparam("more"))
-)
+_FORGET = Prepared(delete(outcomes).where(outcomes.c.hour < bindparam("before")))
 
 
 @dataclass(frozen=True)
@@ -59,10 +56,16 @@ def record(connection: Connection, model: Model, error: ModelError | None, *, pe
     # A refusal may quote someone's request, so its text is not kept.
     reason = str(error) if outcome in ("outage", "unusable") else ""
     entry, hour = _entry(model), _hour(now)
-    if not _COUNT_ANOTHER.run(connection, of=entry, during=hour, ended=outcome, more=1, last_at=now, reason=reason):
-        connection.execute(delete(outcomes).where(outcomes.c.hour < hour - HOURS_KEPT))
-        first = {"entry": entry, "hour": hour, "outcome": outcome, "calls": 1, "last_at": now, "reason": reason}
-        connection.execute(insert(outcomes).values(first))
+    row = {"entry": entry, "hour": hour, "outcome": outcome, "calls": 1, "last_at": now, "reason": reason}
+    _FORGET.send(connection, before=hour - HOURS_KEPT)
+    _count_another(connection.dialect.name).send_last(connection, f"outcome {entry}", **row)
+
+
+@cache
+def _count_another(dialect: str) -> Prepared:
+    first = import_module(f"sqlalchemy.dialects.{dialect}").insert(outcomes)
+    another = {"calls": outcomes.c.calls + 1, "last_at": first.excluded.last_at, "reason": first.excluded.reason}
+    return Prepared(first.on_conflict_do_update(index_elements=outcomes.primary_key, set_=another))
 
 
 def report(connection: Connection, models: Iterable[Model], now: float) -> dict[str, ModelHealth]:

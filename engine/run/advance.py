@@ -24,6 +24,7 @@ from engine.services import Services
 from engine.store import jobs
 from engine.store.base import StoreUnavailable, Topic, read_by_key, signal
 from engine.store.journal import Journal
+from engine.store.locks import lock, of_account
 from engine.values import Refusal
 from engine.wiring import outages, recall
 from purser_common.language import phrase
@@ -133,6 +134,7 @@ class _Run:
         expires_at = self._services.clock() + self._services.question_seconds
 
         def ask_or_stop(connection: Connection) -> list[Event]:
+            lock(connection, of_account(blocked.limit.account))
             reached = blocked.refreshed(connection)  # other nodes' calls have settled since this one was refused
             if reached.fits:
                 return []

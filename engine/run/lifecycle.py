@@ -21,6 +21,7 @@ from engine.schema.source import Source
 from engine.schema.trace import passed_on
 from engine.services import Services
 from engine.store import jobs
+from engine.store.locks import lock, of_person
 from engine.store.prepared import Prepared
 from engine.store.tables import runs
 from engine.values import NeedsAdmin, Refusal, new_id
@@ -66,6 +67,7 @@ class Order:
 
 def start(connection: Connection, services: Services, order: Order) -> str:
     """Stores a new run. Raises Refusal, before anything is spent, for a run that could not finish."""
+    lock(connection, of_person(order.requester.person))  # for the count of their runs, and for a repeated order
     if jobs.find(connection, order.id):
         return order.id
     objective, requester, limits = services.mask(order.objective.strip()), order.requester, services.settings.limits
@@ -119,7 +121,7 @@ def start(connection: Connection, services: Services, order: Order) -> str:
         "created_at": started.at,
         "direct": blueprint.is_direct,
     }
-    _INSERT.run(connection, **row)
+    _INSERT.send(connection, **row)
     ledger.open_account(connection, run_account(order.id), blueprint.budget.cap)
     jobs.create(connection, order.id, "run", services.process)
     jobs.append(connection, order.id, [started])
@@ -238,6 +240,7 @@ def stop(connection: Connection, run_id: str, by: Requester) -> None:
 
 def abort(connection: Connection, run_id: str, ended: RunEnded) -> None:
     """Ends a run from outside. Its worker's writes are refused from here on, and its open calls count in full."""
+    jobs.find(connection, run_id)  # locks it
     state = RunState.load(connection, run_id)
     if not state.end:
         jobs.revoke(connection, run_id)
@@ -248,7 +251,7 @@ def abort(connection: Connection, run_id: str, ended: RunEnded) -> None:
 def end(connection: Connection, run_id: str, state: RunState, ended: RunEnded) -> list[Event]:
     """Marks a run as ended, and returns the events that the caller must append in this transaction."""
     silent = ended.state == "succeeded" and state.silent
-    _CHANGE.run(connection, run=run_id, state=ended.state, ended_at=ended.at, silent=silent)
+    _CHANGE.send(connection, run=run_id, state=ended.state, ended_at=ended.at, silent=silent)
     skill_uses.write_effects(connection, run_id, state)
     if (conversation_id := state.start.conversation_id) and not silent:
         report = RunReported(run_id=run_id, objective=state.start.objective, outcome=_outcome(state, ended))
@@ -276,7 +279,7 @@ def _outcome(state: RunState, ended: RunEnded) -> str:
 
 
 def set_state(connection: Connection, run_id: str, state: Literal["queued", "running", "waiting"]) -> list[Event]:
-    _CHANGE.run(connection, run=run_id, state=state)
+    _CHANGE.send(connection, run=run_id, state=state)
     return []
 
 
@@ -288,6 +291,7 @@ _NOT_YOURS = {
 
 def _controlled(connection: Connection, run_id: str, by: Requester, verb: str) -> str:
     """Checks that the run is unfinished and that `by` may act on it. Returns its id as it is stored."""
+    jobs.find(connection, listing.stored_id(run_id))  # locks it, so that it can't end meanwhile
     run = listing.get(connection, run_id)
     if not by.admin and by.person != run.person:
         raise Refusal(_NOT_YOURS[verb], code="not_yours")

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import BigInteger, Connection, cast, func, literal, select
+from sqlalchemy import BigInteger, Connection, bindparam, cast, func, literal, select
 
 from engine.budget.limits import run_account
+from engine.store.prepared import Prepared
 from engine.store.tables import accounts, calls, runs
 from engine.values import Refusal
 from purser_common.language import phrase
@@ -25,6 +26,7 @@ _RUNS = select(
     (accounts.c.ceiling + accounts.c.raised).label("cap"),
     _ASSUMED.scalar_subquery().label("settled_assumed"),
 ).join(accounts, accounts.c.key == literal(run_account("")) + runs.c.id)
+BY_ID = Prepared(_RUNS.where(runs.c.id == bindparam("run")))
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,12 @@ class Run:
 
 def find(connection: Connection, run_id: str) -> Run | None:
     """The id may be as a person typed it."""
-    row = connection.execute(_RUNS.where(runs.c.id == run_id.strip().lower())).first()
-    return Run(**row._mapping) if row else None
+    row = BY_ID.first(connection, run=stored_id(run_id))
+    return Run(**row._asdict()) if row else None
+
+
+def stored_id(typed: str) -> str:
+    return typed.strip().lower()
 
 
 def get(connection: Connection, run_id: str) -> Run:

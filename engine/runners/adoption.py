@@ -12,6 +12,7 @@ from engine.budget.usage import ASSUMED
 from engine.presence import Presence
 from engine.store import jobs
 from engine.store.base import Store, read_by_key
+from engine.store.locks import with_locks
 from engine.store.tables import calls
 from engine.store.tables import jobs as job_table
 
@@ -57,5 +58,5 @@ async def adopt_if_orphaned(store: Store, presence: Presence, job_id: str, new_o
 
     job = await read_by_key(store, lambda connection: jobs.find(connection, job_id))
     if is_orphaned(job):
-        job = await store.write(adopt)
+        job = await store.write(with_locks(adopt))
     return bool(job.owner == presence.id)

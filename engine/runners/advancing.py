@@ -25,6 +25,7 @@ from engine.store import jobs
 from engine.store.base import StoreUnavailable, wait_for
 from engine.store.jobs import AT_ONCE, Claim, Fenced
 from engine.store.journal import Journal
+from engine.store.locks import of_job, with_locks
 from purser_common.language import phrase
 from purser_common.logs import get_logger
 
@@ -65,7 +66,7 @@ async def claim_in_turn(services: Services, work: Work, claim: Callable[[Connect
     """Runs `claim`, a transaction that calls `take_or_set_aside`. A suspect first waits for its turn."""
     while True:
         try:
-            return await patiently(lambda: services.store.write(claim))
+            return await patiently(lambda: services.store.write(with_locks(claim)))
         except Suspected as suspected:
             deaths = suspected.deaths
         await work.trial.begin(deaths)
@@ -131,7 +132,7 @@ async def _advance(
                 wake_at = await patiently(lambda: one_pass(services, journal))
             seen = journal.seen
             watching.cancel()
-        due = await patiently(lambda: store.write(lambda connection: jobs.release(connection, claim, seen, wake_at)))
+        due = await patiently(lambda: _write(services, claim, lambda db: jobs.release(db, claim, seen, wake_at)))
         work.rested = journal
     except* Fenced:
         due = AT_ONCE
@@ -142,7 +143,7 @@ async def _advance(
             due = AT_ONCE
         else:
             log.exception("a job failed", job=claim.id)
-            await patiently(lambda: store.write(lambda connection: _give_up(connection, claim)))
+            await patiently(lambda: _write(services, claim, lambda connection: _give_up(connection, claim)))
     finally:
         work.journal = None
     return due
@@ -164,7 +165,12 @@ async def wind_down(services: Services, tasks: "Iterable[asyncio.Task[Any]]", gr
 async def _take_back_start(services: Services, claim: Claim) -> None:
     """Takes back the start that the claim counted. It tries only once, so as not to hold up a shutdown."""
     with suppress(StoreUnavailable, RuntimeError):  # the second is from a store that has been closed
-        await services.store.write(lambda connection: jobs.excuse(connection, claim))
+        await _write(services, claim, lambda connection: jobs.excuse(connection, claim))
+
+
+async def _write(services: Services, claim: Claim, work: Callable[[Connection], T]) -> T:
+    """A transaction that follows those of the job's journal."""
+    return await services.store.write(with_locks(work, queue=of_job(claim.id)))
 
 
 async def _watch(work: Work, journal: Journal[Any]) -> None:

@@ -20,7 +20,7 @@ SWITCH_SECONDS = 0.0002
 async def join(services: Services) -> None:
     """Leaves this process's new jobs to the workers, and lets it hear every process's signals."""
     await services.store.write(partial(_require_shared, services.workspaces.data_dir))
-    # The writer's thread holds the whole cluster's lock, and would wait 5 ms for Python's own after each statement.
+    # The writer's thread holds locks in the database, and would wait 5 ms for Python's own after each statement.
     sys.setswitchinterval(SWITCH_SECONDS)
     services.join_cluster()
     _postgres(services).shares_signals = True

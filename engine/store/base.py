@@ -14,7 +14,18 @@ from sqlalchemy import Connection, Table
 from engine.errors import StoreUnavailable
 from engine.store.prepared import Prepared
 
-__all__ = ["Signal", "Signals", "Store", "StoreUnavailable", "Topic", "insert_new", "read_by_key", "signal", "wait_for"]
+__all__ = [
+    "Signal",
+    "Signals",
+    "Store",
+    "StoreUnavailable",
+    "Topic",
+    "ensure_row",
+    "insert_new",
+    "read_by_key",
+    "signal",
+    "wait_for",
+]
 
 T = TypeVar("T")
 
@@ -43,6 +54,11 @@ def signal(connection: Connection, topic: Topic, key: str = "") -> None:
 def insert_new(connection: Connection, table: Table, **values: Any) -> bool:
     """Inserts a row unless one with the same key exists, and says whether it did."""
     return _insert_unless_there(connection.dialect.name, table).run(connection, **values) > 0
+
+
+def ensure_row(connection: Connection, table: Table, **values: Any) -> None:
+    """Like `insert_new`, for a caller that needs no answer, which saves a round trip."""
+    _insert_unless_there(connection.dialect.name, table).send(connection, **values)
 
 
 @cache
@@ -82,7 +98,8 @@ class Store(Protocol):
     async def write(self, work: Callable[[Connection], T]) -> T:
         """Runs `work` as if alone, and returns once it is on disk. Cancelling the caller doesn't undo it.
 
-        If a try is lost with its connection, `work` runs again, so what it does to files must bear repeating.
+        `engine.store.locks` lets it run beside others instead. After a lost connection, a deadlock or a wrong guess,
+        `work` runs again, so what it does to files must bear repeating.
         """
 
     async def read(self, work: Callable[[Connection], T]) -> T:
@@ -92,7 +109,10 @@ class Store(Protocol):
 
 
 async def read_by_key(store: Store, work: Callable[[Connection], T]) -> T:
-    """A `read` of a few rows by their keys. A store may do it in the event loop, so `work` must never scan a table."""
+    """A `read` of a few rows by their keys, in which each statement may see a later moment than the one before.
+
+    A store may do it in the event loop, so `work` must never scan a table.
+    """
     result: T = await getattr(store, "read_by_key", store.read)(work)
     return result
 

@@ -1,4 +1,4 @@
-"""Writes that wait together commit together, on either back end."""
+"""A write on its way from its caller to the writer's thread and back, on either back end."""
 
 import asyncio
 from collections.abc import Callable

@@ -8,7 +8,8 @@ from sqlalchemy import Connection, bindparam, case, delete, insert, select, upda
 
 from engine.events import Event, Observed, Resumed, Step, decode
 from engine.store.base import Topic, insert_new, signal
-from engine.store.prepared import Prepared
+from engine.store.pipeline import may_guess
+from engine.store.prepared import Prepared, read_ahead
 from engine.store.tables import events, jobs
 from engine.store.text import mended
 
@@ -19,19 +20,33 @@ _WOKEN = -1.0  # Marks a wake-up that came during a claim, so that releasing the
 _THIS = jobs.c.id == bindparam("job")
 _HELD = jobs.c.fence == bindparam("held")
 _EXTENDED = update(jobs).values(last_seq=jobs.c.last_seq + bindparam("added")).returning(jobs.c.last_seq)
-_AFTER = (
+_IN_ORDER = (
     select(events.c.seq, events.c.kind, events.c.version, events.c.data)
-    .where(events.c.job_id == bindparam("job"), events.c.seq > bindparam("after"))
+    .where(events.c.job_id == bindparam("job"))
     .order_by(events.c.seq)
 )
-_JOB = Prepared(select(jobs).where(_THIS))
-_POSITION = Prepared(select(jobs.c.last_seq, jobs.c.fence).where(_THIS))
+_AFTER = _IN_ORDER.where(events.c.seq > bindparam("after"))
+_JOB = Prepared(select(jobs).where(_THIS), for_update=True)
+_POSITION = Prepared(select(jobs.c.last_seq, jobs.c.fence).where(_THIS), for_update=True)
+_IS_HELD = Prepared(select(jobs.c.id).where(_THIS, _HELD), for_update=True)
+_IS_AT = Prepared(select(jobs.c.id).where(_THIS, _HELD, jobs.c.last_seq == bindparam("seen")), for_update=True)
 _CHANGE = Prepared(update(jobs).where(_THIS))
 _EXTEND = Prepared(_EXTENDED.where(_THIS))
 _EXTEND_IF_HELD = Prepared(_EXTENDED.where(_THIS, _HELD))
+_EXTEND_FROM = Prepared(update(jobs).where(_THIS, jobs.c.last_seq == bindparam("seen")))
 _INSERT_EVENT = Prepared(insert(events))
 _EVENTS = Prepared(_AFTER)
 _MILESTONES = Prepared(_AFTER.where(events.c.milestone.is_(True)))
+_UNLOCKED = Prepared(select(jobs).where(_THIS))
+_PRESENTED_UP_TO = select(case((jobs.c.kind == "run", 0), else_=jobs.c.presented_seq)).where(_THIS).scalar_subquery()
+_TO_PRESENT = Prepared(_IN_ORDER.where(events.c.seq > _PRESENTED_UP_TO, events.c.milestone.is_(True)))
+_PRESENTED = Prepared(
+    update(jobs)
+    .where(_THIS, jobs.c.presented_seq == bindparam("shown"))
+    .values(
+        presented_seq=bindparam("seen"), unpresented=case((jobs.c.last_seq > bindparam("seen"), jobs.c.unpresented))
+    )
+)
 _HAS_NEWS = (jobs.c.last_seq > bindparam("seen")) | (jobs.c.wake_at == _WOKEN)
 _RELEASE = Prepared(
     update(jobs)
@@ -39,6 +54,7 @@ _RELEASE = Prepared(
     .values(active=False, starts=0, wake_at=case((_HAS_NEWS, AT_ONCE), else_=bindparam("wake")))
     .returning(jobs.c.wake_at)
 )
+_REST = Prepared(update(jobs).where(_THIS, _HELD, _HAS_NEWS.is_not(True)).values(active=False, starts=0))
 
 
 class Fenced(Exception):
@@ -59,7 +75,26 @@ def create(connection: Connection, job_id: str, kind: Kind, owner: str | None) -
 
 
 def find(connection: Connection, job_id: str) -> Any:
+    """In a write it locks the job, so that nobody else appends to it, claims it or stops it meanwhile."""
     return _JOB.first(connection, job=job_id)
+
+
+def to_present(
+    connection: Connection, job_id: str, *also: tuple[Prepared, dict[str, Any]]
+) -> tuple[Any, list[tuple[int, Event]]]:
+    """The job, without locking it, and a run's milestones or a conversation's new ones, all as of one moment.
+
+    The queries in `also` are read ahead at that same moment.
+    """
+    this = {"job": job_id}
+    read_ahead(connection, (_UNLOCKED, this), (_TO_PRESENT, this), *also)
+    job, rows = _UNLOCKED.first(connection, **this), _TO_PRESENT.all(connection, **this)
+    return job, [(row.seq, decode(row.kind, row.version, row.data)) for row in rows]
+
+
+def mark_presented(connection: Connection, job: Any) -> None:
+    """Notes that the job has been shown as `to_present` gave it, on the condition that nobody else has shown more."""
+    _PRESENTED.require(connection, job=job.id, shown=job.presented_seq, seen=job.last_seq)
 
 
 def last_seq(connection: Connection, job_id: str, fence: int | None = None) -> int:
@@ -70,6 +105,22 @@ def last_seq(connection: Connection, job_id: str, fence: int | None = None) -> i
     return int(position.last_seq)
 
 
+def expect(connection: Connection, held: Claim, seen: int | None = None) -> None:
+    """Guesses that the claim still holds and, with `seen`, that no event has come after that one. It locks the job."""
+    if seen is None:
+        _IS_HELD.require(connection, job=held.id, held=held.fence)
+    else:
+        _IS_AT.require(connection, job=held.id, held=held.fence, seen=seen)
+
+
+def append_after(connection: Connection, held: Claim, seen: int, new: Sequence[Event]) -> None:
+    """Appends a worker's events with no round trip. The caller has guessed with `expect` that they follow `seen`."""
+    if new:
+        changes = _marks(connection, held.id, new, by_worker=True)
+        _EXTEND_FROM.require(connection, job=held.id, seen=seen, last_seq=seen + len(new), **changes)
+        _insert(connection, held.id, new, seen + len(new))
+
+
 def append(connection: Connection, job_id: str, new: Sequence[Event], *, fence: int | None = None) -> int:
     """Appends events and returns the last one's number.
 
@@ -77,23 +128,30 @@ def append(connection: Connection, job_id: str, new: Sequence[Event], *, fence: 
     """
     if not new:
         return last_seq(connection, job_id, fence)
-    changes: dict[str, Any] = {"job": job_id, "added": len(new)}
-    if shown := any(event.SHOWN for event in new):
-        changes["unpresented"] = True
-    if fence is None:
-        last: int | None = _EXTEND.scalar(connection, **changes, wake_at=AT_ONCE)
-    else:
-        if any(map(is_progress, new)):
-            changes["starts"] = 1
-        last = _EXTEND_IF_HELD.scalar(connection, **changes, held=fence)
+    changes = {"job": job_id, "added": len(new), **_marks(connection, job_id, new, by_worker=fence is not None)}
+    last: int | None = (
+        _EXTEND.scalar(connection, **changes)
+        if fence is None
+        else _EXTEND_IF_HELD.scalar(connection, **changes, held=fence)
+    )
     if last is None:
         raise Fenced(job_id)
     _insert(connection, job_id, new, last)
-    if shown:
-        signal(connection, Topic.PRESENT, job_id)
-    if fence is None:
-        signal(connection, Topic.DUE, job_id)
     return last
+
+
+def _marks(connection: Connection, job_id: str, new: Sequence[Event], *, by_worker: bool) -> dict[str, Any]:
+    """Signals those whom these events concern, and returns what else they change in the job's row."""
+    changes: dict[str, Any] = {}
+    if any(event.SHOWN for event in new):
+        changes["unpresented"] = True
+        signal(connection, Topic.PRESENT, job_id)
+    if not by_worker:
+        changes["wake_at"] = AT_ONCE
+        signal(connection, Topic.DUE, job_id)
+    elif any(map(is_progress, new)):
+        changes["starts"] = 1
+    return changes
 
 
 def is_progress(event: Event) -> bool:
@@ -138,7 +196,7 @@ def _as_json(event: Event) -> str:
 
 
 def change(connection: Connection, job_id: str, **values: Any) -> None:
-    _CHANGE.run(connection, job=job_id, **values)
+    _CHANGE.send(connection, job=job_id, **values)
 
 
 def read(connection: Connection, job_id: str, after: int = 0, *, milestones: bool = False) -> list[tuple[int, Event]]:
@@ -174,5 +232,8 @@ def release(connection: Connection, held: Claim, seen: int, wake_at: float | Non
 
     Returns when it is due.
     """
+    if may_guess(connection):
+        _REST.require(connection, job=held.id, held=held.fence, seen=seen, wake_at=wake_at)
+        return wake_at
     due: float | None = _RELEASE.scalar(connection, job=held.id, held=held.fence, seen=seen, wake=wake_at)
     return due

@@ -11,6 +11,8 @@ from engine.faults import patiently
 from engine.store import jobs
 from engine.store.base import Store
 from engine.store.jobs import Claim
+from engine.store.locks import of_job, optimistic
+from engine.store.pipeline import may_guess, pipeline_of
 
 
 class Fold(Protocol):
@@ -59,12 +61,15 @@ class Journal(Generic[State]):
         """A transaction with no events of its own. Raises Fenced."""
 
         def if_held(connection: Connection) -> T:
-            jobs.last_seq(connection, self.claim.id, self.claim.fence)
+            if may_guess(connection):
+                jobs.expect(connection, self.claim)
+            else:
+                jobs.last_seq(connection, self.claim.id, self.claim.fence)
             return work(connection)
 
         if not self._carried:
             # Without the lock, so that side-by-side nodes share a commit.
-            return await patiently(lambda: self.store.write(if_held))
+            return await self._transact(if_held)
         results: list[T] = []
 
         def without_events(connection: Connection) -> list[Event]:
@@ -82,6 +87,13 @@ class Journal(Generic[State]):
         """Runs `work` and appends the events that it returns, in one transaction. Raises Fenced."""
 
         def transaction(connection: Connection) -> tuple[list[tuple[int, Event]], list[tuple[int, Event]]]:
+            if may_guess(connection):
+                jobs.expect(connection, self.claim, seen)
+                events = [*filter(None, [carried]), *work(connection)]
+                jobs.append_after(connection, self.claim, seen, events)
+                return [], list(enumerate(events, seen + 1))
+            if pipeline_of(connection):
+                jobs.last_seq(connection, self.claim.id, self.claim.fence)  # the job's row is locked before any other
             # An earlier commit whose caller was cancelled may have stored the carried event already.
             unstored = [carried] if carried and not (tried and self._is_stored(connection, carried, seen)) else []
             events = [*unstored, *work(connection)]
@@ -91,7 +103,7 @@ class Journal(Generic[State]):
 
         async with self._one_at_a_time:
             seen, carried, tried, self._tried = self.seen, self._carried, self._tried, True
-            missed, own = await patiently(lambda: self.store.write(transaction))
+            missed, own = await self._transact(transaction)
             self._fold([*missed, *own])
             self._carried = None
             if self.on_progress and any(jobs.is_progress(event) for _, event in own):
@@ -102,6 +114,9 @@ class Journal(Generic[State]):
 
     async def refresh(self) -> None:
         await self.append()
+
+    async def _transact(self, work: Callable[[Connection], T]) -> T:
+        return await patiently(lambda: self.store.write(optimistic(work, of_job(self.claim.id))))
 
     def _is_stored(self, connection: Connection, event: Event, after: int) -> bool:
         return any(stored == event for _, stored in jobs.read(connection, self.claim.id, after))

@@ -23,6 +23,7 @@ class Concurrent(Generic[T]):
     work: Callable[[Connection], T]
     locks: tuple[str, ...]
     queue: str | None
+    optimistic: bool = False
 
     def __call__(self, connection: Connection) -> T:
         return self.work(connection)
@@ -34,6 +35,14 @@ def with_locks(work: Callable[[Connection], T], *names: str, queue: str | None =
     In one process, transactions that share a lock or a `queue` commit in the order in which they were asked for.
     """
     return Concurrent(work, names, queue)
+
+
+def optimistic(work: Callable[[Connection], T], queue: str) -> Concurrent[T]:
+    """Lets `work` read and render before any transaction begins, and write in one round trip at its end.
+
+    What it read may have changed by then, so it sends a condition with its writes: see `Prepared.require`.
+    """
+    return Concurrent(work, (), queue, optimistic=True)
 
 
 def lock(connection: Connection, *names: str) -> None:
@@ -58,8 +67,13 @@ def of_person(person: str) -> str:
 
 
 def of_chat(key: str) -> str:
-    """`key` is that of an address: a chat, or a thread in one."""
+    """`key` is an address's `chat_key`, so the lock covers the chat's threads too."""
     return f"chat {key}"
+
+
+def of_account(key: str) -> str:
+    """It keeps a raise apart from a question that asks for one. Calls don't take it."""
+    return f"account {key}"
 
 
 def of_job(job_id: str) -> str:

@@ -1,7 +1,8 @@
 """Precompiled statements, for the SQL that runs at every step and for every message.
 
 SQLAlchemy spends several times as long around a small statement as SQLite spends on it. So on SQLite it writes the SQL
-and picks the types' converters once, and the driver is then called directly. On Postgres it does everything, as usual.
+and picks the types' converters once, and the driver is then called directly. On Postgres the cost is the round trip,
+so statements are put in a pipeline where they can be.
 """
 
 import sqlite3
@@ -9,10 +10,14 @@ from collections import namedtuple
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Delete, Insert, Select, Update
+from sqlalchemy import Connection, Delete, Dialect, Insert, Select, Update
 from sqlalchemy.dialects import sqlite
 
-__all__ = ["Converter", "Prepared", "Statement", "driver_of"]
+from engine.store.pipeline import Bound, pipeline_of
+
+__all__ = ["Converter", "Prepared", "Statement", "driver_of", "read_ahead"]
+
+MOST_SENT = 20  # rows of one statement that travel with others; more go by themselves, under a single plan
 
 Statement = Select[Any] | Insert | Update | Delete
 Converter = Callable[[Any], Any]
@@ -21,32 +26,59 @@ Converter = Callable[[Any], Any]
 class Prepared:
     """A statement that is compiled once.
 
-    It takes values as `Connection.execute` does, with a tuple for an expanding parameter.
+    It takes values as `Connection.execute` does, with a tuple for an expanding parameter. With `for_update`, a query
+    locks the rows that it finds, if it runs in a write.
     """
 
-    def __init__(self, statement: Any) -> None:
+    def __init__(self, statement: Any, *, for_update: bool = False) -> None:
         self._statement: Statement = statement
+        self._in_a_write: Statement = statement.with_for_update() if for_update else statement
         self._forms: dict[tuple[Any, ...], _Form] = {}
 
     def run(self, connection: Connection, /, **values: Any) -> int:
         """Returns how many rows it changed."""
         if connection.dialect.name != "sqlite":
             return connection.execute(self._statement, values).rowcount
-        return self._form(values).execute(connection, values).rowcount
+        return self._form(connection, values).execute(connection, values).rowcount
+
+    def send(self, connection: Connection, /, **values: Any) -> None:
+        """Runs a write whose result nobody needs. On Postgres it waits for the commit, or until it matters."""
+        self.send_last(connection, "", **values)
+
+    def send_last(self, connection: Connection, order: str, /, **values: Any) -> None:
+        """Sends a write to a row that everybody needs. Such writes go after all others, sorted by `order`."""
+        if pipeline := pipeline_of(connection):
+            pipeline.send(self.bound(connection, values), last=order)
+        else:
+            self.run(connection, **values)
+
+    def require(self, connection: Connection, rows: int = 1, order: str = "", /, **values: Any) -> None:
+        """Sends a statement that has to find or change this many rows. If it doesn't, the transaction is run again."""
+        if pipeline := pipeline_of(connection):
+            pipeline.send(self.bound(connection, values), rows=rows, last=order)
+        elif self._statement.is_dml:  # on SQLite, nothing can have changed
+            self.run(connection, **values)
 
     def run_many(self, connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
-        if connection.dialect.name != "sqlite":
+        if connection.dialect.name == "sqlite":
+            form = self._form(connection, rows[0])
+            driver_of(connection).executemany(form.sql, map(form.bound, rows))
+        elif len(rows) > MOST_SENT:
             connection.execute(self._statement, rows)
         else:
-            form = self._form(rows[0])
-            driver_of(connection).executemany(form.sql, map(form.bound, rows))
+            for row in rows:
+                self.send(connection, **row)
 
     def all(self, connection: Connection, /, **values: Any) -> Sequence[Any]:
         """Each row is a named tuple."""
-        if connection.dialect.name != "sqlite":
-            return connection.execute(self._statement, values).all()
-        form = self._form(values)
-        return [form.row(fetched) for fetched in form.execute(connection, values).fetchall()]
+        if connection.dialect.name == "sqlite":
+            form = self._form(connection, values)
+            return [form.row(fetched) for fetched in form.execute(connection, values).fetchall()]
+        if (ahead := connection.info.get("read_ahead")) and (
+            rows := ahead.get(self.bound(connection, values))
+        ) is not None:
+            return self._form(connection, values).named(rows)
+        return connection.execute(self._in_a_write if pipeline_of(connection) else self._statement, values).all()
 
     def first(self, connection: Connection, /, **values: Any) -> Any:
         """For a statement that gives one row at most."""
@@ -57,11 +89,31 @@ class Prepared:
         rows = self.all(connection, **values)
         return rows[0][0] if rows else None
 
-    def _form(self, values: dict[str, Any]) -> "_Form":
-        shape = (*values, *[len(value) for value in values.values() if type(value) is tuple])
+    def recall(self, connection: Connection, /, **values: Any) -> Sequence[Any]:
+        """Like `all`, for a few rows that rarely change. A write on Postgres guesses that they haven't."""
+        if (pipeline := pipeline_of(connection)) is None:
+            return self.all(connection, **values)
+        return self._form(connection, values).named(pipeline.recall(self.bound(connection, values)))
+
+    def bound(self, connection: Connection, values: dict[str, Any]) -> Bound:
+        form = self._form(connection, values)
+        return Bound(form.sql, tuple(form.bound(values)), form.changes)
+
+    def _form(self, connection: Connection, values: dict[str, Any]) -> "_Form":
+        shape = (connection.dialect.name, *values, *[len(value) for value in values.values() if type(value) is tuple])
         if (form := self._forms.get(shape)) is None:
-            form = self._forms[shape] = _Form(self._statement, values)
+            dialect = sqlite.dialect(paramstyle="qmark") if connection.dialect.name == "sqlite" else connection.dialect
+            form = self._forms[shape] = _Form(self._in_a_write, values, dialect)
         return form
+
+
+def read_ahead(connection: Connection, *queries: tuple[Prepared, dict[str, Any]]) -> None:
+    """Has Postgres answer these queries in one round trip, as of one moment. The caller then makes them as usual.
+
+    An answer is forgotten when the transaction writes to its table, or takes a lock.
+    """
+    if (ahead := connection.info.get("read_ahead")) is not None:
+        ahead.fetch([query.bound(connection, values) for query, values in queries])
 
 
 def driver_of(connection: Connection) -> sqlite3.Connection:
@@ -72,8 +124,8 @@ def driver_of(connection: Connection) -> sqlite3.Connection:
 class _Form:
     """A statement's SQL for one set of parameter names, and one length of each list."""
 
-    def __init__(self, statement: Statement, values: dict[str, Any]) -> None:
-        dialect = sqlite.dialect(paramstyle="qmark")
+    def __init__(self, statement: Statement, values: dict[str, Any], dialect: Dialect) -> None:
+        self.changes: str = "" if isinstance(statement, Select) else statement.table.description
         compiled: Any = statement.compile(dialect=dialect, column_keys=list(values))
         expanded = compiled.construct_expanded_state(values)
         self.sql: str = expanded.statement
@@ -100,7 +152,8 @@ class _Form:
         self._from_sql: dict[int, Converter] = {
             index: converter
             for index, column in enumerate(columns)
-            if (converter := column.type.dialect_impl(dialect).result_processor(dialect, None))
+            if dialect.name == "sqlite"
+            and (converter := column.type.dialect_impl(dialect).result_processor(dialect, None))
         }
 
     def execute(self, connection: Connection, values: dict[str, Any]) -> sqlite3.Cursor:
@@ -122,3 +175,7 @@ class _Form:
             for index, converter in self._from_sql.items():
                 fetched[index] = converter(fetched[index])
         return self._row._make(fetched)
+
+    def named(self, objects: Sequence[dict[str, Any]]) -> list[Any]:
+        """Makes rows of what Postgres has answered in JSON."""
+        return [self._row._make(one.values()) for one in objects]

@@ -27,10 +27,14 @@ _READ_ONLY = "25006"
 
 def explained(error: BaseException, *, reading: bool = False) -> BaseException:
     """StoreUnavailable in place of an error that is the server's and not the transaction's."""
-    state = getattr(getattr(error, "orig", error), "sqlstate", None) or ""
+    state = sqlstate(error)
     if state.startswith(_UNAVAILABLE) or (state == _READ_ONLY and not reading):
         return StoreUnavailable(f"The database can't do this now, and may be full or locked (SQLSTATE {state}).")
     return error
+
+
+def sqlstate(error: BaseException | None) -> str:
+    return getattr(getattr(error, "orig", error), "sqlstate", None) or ""
 
 
 def lock_key(name: str) -> int:
@@ -87,11 +91,11 @@ def _number(text: str) -> int | float:
 
 
 def _make_storable(_: object, __: object, statement: str, parameters: Any, *___: object) -> tuple[str, Any]:
-    return statement, _without_nul(parameters)
+    return statement, without_nul(parameters)
 
 
-def _without_nul(value: Any) -> Any:
+def without_nul(value: Any) -> Any:
     """Replaces NUL, which Postgres refuses in text. Journals and messages are unchanged, because JSON escapes it."""
     if isinstance(value, str):
         return value.replace("\0", "\N{REPLACEMENT CHARACTER}")
-    return type(value)(map(_without_nul, value)) if type(value) in (list, tuple) else value
+    return type(value)(map(without_nul, value)) if type(value) in (list, tuple) else value

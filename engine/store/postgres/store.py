@@ -1,7 +1,6 @@
 """The store on Postgres. While the server is away, reads and writes wait for it."""
 
 import asyncio
-import json
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,8 +14,11 @@ from sqlalchemy.exc import SQLAlchemyError
 from engine.store.base import Signals, StoreUnavailable, Topic, wait_for
 from engine.store.batches import Write, finish
 from engine.store.migrate import is_current, migrate
+from engine.store.postgres import notices
 from engine.store.postgres.connecting import AWAY, RETRY_SECONDS, driver_of, engine_for, explained, ping, session
-from engine.store.postgres.writer import CHANNEL, LOCK, RECEIPTS, Writer
+from engine.store.postgres.read_ahead import ReadAhead
+from engine.store.postgres.transaction import LOCK, RUN_IN_ORDER
+from engine.store.postgres.writer import RECEIPTS, Writer
 from engine.values import Refusal, new_id
 from purser_common.logs import get_logger
 
@@ -41,7 +43,9 @@ class PostgresStore:
         self.shares_signals = False
         self._name, self._loop = new_id(16), asyncio.get_running_loop()
         self._closed = False
-        self._reads = engine_for(url, {}, pool_size=READERS, max_overflow=0, pool_timeout=None)
+        self._reads = engine_for(
+            url, {"default_transaction_read_only": "on"}, pool_size=READERS, max_overflow=0, pool_timeout=None
+        )
         self._reading: set[asyncio.Task[Any]] = set()
         self._readers: set[asyncpg.Connection] = set()
         self._listening = asyncio.Event()
@@ -74,10 +78,17 @@ class PostgresStore:
         return await future
 
     async def read(self, work: Callable[[Connection], T]) -> T:
+        return await self._read(work, one_moment=True)
+
+    async def read_by_key(self, work: Callable[[Connection], T]) -> T:
+        """Reads outside of a transaction, which saves the two round trips that begin and end one."""
+        return await self._read(work, one_moment=False)
+
+    async def _read(self, work: Callable[[Connection], T], *, one_moment: bool) -> T:
         if self._closed:
             raise RuntimeError("the store is closed")
         while not self._closed:
-            self._reading.add(task := asyncio.create_task(self._read_once(work)))
+            self._reading.add(task := asyncio.create_task(self._read_once(work, one_moment)))
             task.add_done_callback(self._done_reading)
             with suppress(_Lost):
                 # Cancelling a query halfway would cost the pool its connection.
@@ -95,22 +106,27 @@ class PostgresStore:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._reads.dispose(), CLOSE_SECONDS)
 
-    async def _read_once(self, work: Callable[[Connection], T]) -> T:
+    async def _read_once(self, work: Callable[[Connection], T], one_moment: bool) -> T:
         try:
             connection = await self._reads.connect()
         except (*AWAY, SQLAlchemyError):
             raise _Lost from None
         self._readers.add(driver := await driver_of(connection))
         try:
-            await _control(driver, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            connection.info["read_ahead"] = ReadAhead(driver)
+            if one_moment:
+                await _control(driver, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             try:
                 return await connection.run_sync(work)
-            except SQLAlchemyError as error:
+            except (*AWAY, SQLAlchemyError) as error:
+                if not one_moment:
+                    await _control(driver, "SELECT 1")  # tells an error of the work's own from a lost connection
                 if (unavailable := explained(error, reading=True)) is not error:
                     raise unavailable from error
                 raise
-            finally:  # this also tells an error of the work's own from a lost connection
-                await _control(driver, "ROLLBACK")
+            finally:
+                if one_moment:
+                    await _control(driver, "ROLLBACK")
         except _Lost:
             driver.terminate()
             await connection.invalidate()
@@ -131,7 +147,7 @@ class PostgresStore:
                 async with session(self.url) as driver:
                     lost = asyncio.Event()
                     driver.add_termination_listener(lambda _, lost=lost: lost.set())
-                    await driver.add_listener(CHANNEL, self._hear)
+                    await driver.add_listener(notices.CHANNEL, self._hear)
                     self._listening.set()
                     if not connected:
                         connected = True
@@ -156,12 +172,9 @@ class PostgresStore:
         await self._reads.dispose(close=False)
 
     def _hear(self, _: object, __: int, ___: str, notice: str) -> None:
-        writer, *lines = notice.split("\n")
-        if writer == self._name:
-            return
-        # A newer release may send topics that this one doesn't know.
-        named = map(json.loads, lines) if self.shares_signals else [("ELSEWHERE", "")]
-        self.signals.fire((Topic[topic], key) for topic, key in named if topic in Topic.__members__)
+        writer, signals = notices.parsed(notice)
+        if writer != self._name:
+            self.signals.fire(signals if self.shares_signals else [(Topic.ELSEWHERE, "")])
 
 
 async def _prepare(url: str) -> None:
@@ -169,10 +182,10 @@ async def _prepare(url: str) -> None:
         driver = await driver_of(connection)
         if (version := driver.get_server_version().major) < OLDEST_POSTGRES:
             raise Refusal(f"Purser needs Postgres {OLDEST_POSTGRES} or later; database_url has {version}.")
-        if await connection.run_sync(is_current) and await driver.fetchval("SELECT to_regclass('receipts')::text"):
+        if await connection.run_sync(is_current) and await driver.fetchval("SELECT to_regproc('run_in_order')::text"):
             await driver.execute(RECEIPTS)
             return
-        await driver.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {LOCK}; {RECEIPTS}")
+        await driver.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {LOCK}; {RECEIPTS}; {RUN_IN_ORDER}")
         await connection.run_sync(migrate)
         await driver.execute("COMMIT")
 
