@@ -16,6 +16,7 @@ from channels.messages import Cue, Incoming, Typing
 from engine.requester import Requester
 from engine.secrets import Masker
 from engine.services import Services
+from engine.store.locks import of_person, with_locks
 
 log = structlog.get_logger()
 
@@ -45,8 +46,10 @@ class GatewayContext:
         return EngineContext(connection, self, self.services, self.channels)
 
     async def do(self, action: EngineAction[P, T], by: Requester, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Runs an action in a transaction of its own."""
-        return await self.services.store.write(lambda connection: action(self.within(connection), by, *args, **kwargs))
+        """Runs an action in a transaction of its own, under the lock of the person who acts."""
+        return await self.services.store.write(
+            with_locks(lambda connection: action(self.within(connection), by, *args, **kwargs), of_person(by.person))
+        )
 
     async def ask(self, query: EngineAction[P, T], by: Requester, *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs an action that only reads, without waiting for writers."""

@@ -36,6 +36,7 @@ from engine.services import Services, Snapshot
 from engine.settings import EngineSettings
 from engine.store import jobs
 from engine.store.base import Topic, wait_for
+from engine.store.locks import of_person, with_locks
 from engine.store.opening import open_store
 from engine.store.text import mended
 from engine.values import Refusal
@@ -123,7 +124,7 @@ class Engine:
             )
             await stack.enter_async_context(services.keys.masked_by(mask, store))
             require_workable(services, snapshot)
-            await store.write(lambda connection: library.sync(connection, snapshot.settings.blueprints))
+            await store.write(with_locks(lambda connection: library.sync(connection, snapshot.settings.blueprints)))
             engine = cls(services, presence, builder, auto_runner)
             stack.push_async_callback(engine._close)
             yield engine
@@ -144,7 +145,7 @@ class Engine:
         contents = [await asyncio.to_thread(_name_and_bytes, file) for file in given]
         new_run = starting.NewRun(objective, blueprint, _cap(cap_usd), files=contents)
         async with starting.prepared(self.services, by, new_run, key, most_sources=None) as ready:
-            await self.store.write(lambda connection: starting.start(connection, self.services, ready))
+            await self._act(by, lambda connection: starting.start(connection, self.services, ready))
         await self._keep_going(ready.order.id)
         return RunHandle(self, ready.order.id, by)
 
@@ -194,21 +195,21 @@ class Engine:
             text = f"That question takes one of these answers: {', '.join(choices)}."
             raise Refusal(text, code="invalid_answer", choices=" ".join(choices))
         choice, text = (cast("Choice", answer), "") if choices else ("reply", answer)
-        await self.store.write(
-            lambda connection: lifecycle.answer(connection, self.services, run_id, question_id, choice, by, text)
+        await self._act(
+            by, lambda connection: lifecycle.answer(connection, self.services, run_id, question_id, choice, by, text)
         )
         await self._keep_going(run_id)
 
     async def steer(self, run_id: str, text: str, *, by: Requester = OWNER) -> None:
         """Gives a correction to a run that is under way."""
         run = await self.get(run_id, by=by)
-        await self.store.write(lambda connection: lifecycle.steer(connection, self.services, run.id, mended(text), by))
+        await self._act(by, lambda connection: lifecycle.steer(connection, self.services, run.id, mended(text), by))
         await self._keep_going(run.id)
 
     async def stop(self, run_id: str, *, by: Requester = OWNER) -> None:
         """Ends a run for good. Its open calls count at their reservation."""
         run = await self.get(run_id, by=by)
-        await self.store.write(lambda connection: lifecycle.stop(connection, run.id, by))
+        await self._act(by, lambda connection: lifecycle.stop(connection, run.id, by))
 
     def check(self, settings: EngineSettings | Mapping[str, Any]) -> None:
         """Raises Refusal if `reconfigure` would refuse these settings. It changes nothing."""
@@ -288,6 +289,9 @@ class Engine:
                 await self._keep_going(run.id)
                 yield
                 await wait_for(changed, SWEEP_SECONDS)  # the death of the run's owner sends no signal
+
+    async def _act(self, by: Requester, work: Callable[[Connection], object]) -> None:
+        await self.store.write(with_locks(work, of_person(by.person)))
 
     async def _read(self, run_id: str, by: Requester, query: Callable[[Connection, listing.Run], T]) -> T:
         """Runs a query on a run that `by` may see. Anyone else is told that there is no such run."""

@@ -18,6 +18,7 @@ from filelock import FileLock
 from sqlalchemy import Connection, delete, insert, select
 
 from engine.store.base import Store, Topic
+from engine.store.locks import lock, of_person
 from engine.store.tables import personal_keys
 from engine.values import Refusal
 from purser_common.language import phrase
@@ -109,6 +110,7 @@ class PersonalKeys:
             raise Refusal(
                 "That is not an API key: it is empty, or holds a character that no key has.", code="invalid_key"
             )
+        lock(connection, of_person(person))
         self.remove(connection, person, model)
         connection.execute(insert(personal_keys).values(person=person, model=model, sealed=self.seal(api_key)))
 

@@ -23,6 +23,7 @@ from engine.budget.settings import BudgetSettings, budget_name
 from engine.money import DOLLAR, AmbiguousAmount, PositiveUsd, dollars, micro
 from engine.requester import HOOK, Requester
 from engine.schema.limit import Period, Today
+from engine.store.locks import exclude_all
 from engine.values import Refusal, did_you_mean, id_for, shortened
 from purser_common.language import joined, phrase
 
@@ -114,6 +115,7 @@ def raise_limit(
             "month": phrase("The budget {budget} has no monthly limit to raise.", budget=budget.name),
         }
         raise Refusal(texts[period], code="no_such_limit")
+    exclude_all(context.connection)
     [balance] = ledger.balances(context.connection, [limit])
     before, after = balance.ceiling, balance.ceiling + amount if adds else amount
     already = phrase("The {limit} limit is {amount} already.", limit=questions.name_of(limit), amount=dollars(before))
@@ -139,6 +141,7 @@ def add(context: EngineContext, by: Requester, name: str, given: Mapping[str, An
         name = budget_name(name)
     except ValueError as error:
         raise InvalidSettings({"name": f"{error}."}) from None
+    exclude_all(context.connection)
     if taken := managed(context, by).get(name):
         where = " in the config" if taken.in_config else ""
         raise Conflict(f"There is already a budget named {name}{where}.", code="name_taken", name=name)
@@ -165,6 +168,7 @@ def version(budget: Budget) -> str:
 def change(context: EngineContext, by: Requester, name: str, given: Mapping[str, Any], seen: str) -> Budget:
     """Replaces a stored budget. `seen` is the `version` that the admin looked at."""
     before = to_edit(context, by, name)
+    exclude_all(context.connection)
     after = _checked(context, before.name, given)
     if after == before:
         return before
@@ -180,6 +184,7 @@ def remove(context: EngineContext, by: Requester, name: str) -> Budget:
     """Removes a stored budget, even one that the config hides. What it has spent stays in the ledger."""
     by.require_admin()
     connection = context.connection
+    exclude_all(connection)
     budget = named.stored(connection).get(name.strip().lower()) or to_edit(context, by, name)
     named.remove(connection, budget.name)
     audit.record(connection, by, "removed a budget", budget.name, _summary(budget))

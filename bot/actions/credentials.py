@@ -61,8 +61,7 @@ def make_token(context: Context, by: Requester, label: str, person: str | None =
 
 def revoke_token(context: Context, by: Requester, token_id: str) -> Credential:
     for token in tokens(context, by):
-        if token.id == token_id.strip():
-            credentials.revoke(context.connection, token.id)
+        if token.id == token_id.strip() and credentials.revoke(context.connection, token.id):
             audit.record(context.connection, by, "revoked an API token", token.label, f"of {token.person}")
             return token
     raise Missing("There is no such token.")

@@ -21,6 +21,7 @@ from engine.budget import ledger
 from engine.presence import Presence
 from engine.requester import Requester
 from engine.services import Services
+from engine.store.locks import with_locks
 from engine.values import Refusal, id_for
 from purser_common.language import joined, phrase, translated
 
@@ -97,7 +98,7 @@ async def report_in_chat(services: Services, requested: Requested, asked_in: Add
             outbox.put(connection, asked_in, escape(translated(text)))
 
     if text:
-        await services.store.write(tell)
+        await services.store.write(with_locks(tell))
 
 
 async def start_unasked(config: Config, services: Services, *, drafting: bool) -> Requested:
@@ -124,7 +125,7 @@ async def keep_learning(config: Config, services: Services) -> None:
     while True:
         if services.settings is not first_settings:  # the config was reloaded
             config = cast("Config", services.settings)
-        await services.store.write(lambda connection: ledger.settle_overdue(connection, services.clock()))
+        await services.store.write(with_locks(lambda connection: ledger.settle_overdue(connection, services.clock())))
         try:
             problems = (await learn_once(config, services)).problems if config.learning.background else []
         except Refusal as refusal:
@@ -140,7 +141,7 @@ async def _start(
     # The lock is taken before the pass is recorded, so that no other process can mistake the pass for a dead one.
     lock, task = Presence(services.workspaces.data_dir), None
     try:
-        record = await services.store.write(lambda connection: claim(connection, lock.id))
+        record = await services.store.write(with_locks(lambda connection: claim(connection, lock.id)))
         if record.id == lock.id:
             task = asyncio.create_task(_run(config, services, record.id, drafting=drafting))
             task.add_done_callback(lambda _: lock.leave())
@@ -154,14 +155,14 @@ async def _run(config: Config, services: Services, pass_id: str, *, drafting: bo
     from engine.learning.learner import Learnt, learn  # most gateways never learn
 
     def finish(connection: Connection) -> None:
-        cards.announce(connection, config, services)
         learning_passes.finish(connection, pass_id, cards.pass_outcome(learnt), left_work=bool(learnt.problems))
+        cards.announce(connection, config, services)
 
     try:
         learnt = await learn(services, drafting=drafting)
     except Refusal as refusal:
         learnt = Learnt(problems=[str(refusal)])
-        await services.store.write(finish)
+        await services.store.write(with_locks(finish))
         raise
-    await services.store.write(finish)
+    await services.store.write(with_locks(finish))
     return learnt

@@ -19,6 +19,7 @@ from channels.messages import Outgoing
 from channels.settings import ChannelSettings
 from engine.money import Usd, dollars, micro
 from engine.requester import Requester
+from engine.store.locks import exclude_all
 from engine.values import Refusal
 from purser_common.language import joined, phrase, translated
 
@@ -73,6 +74,7 @@ def find(context: Context, by: Requester, who: str, *, terminal: bool = False) -
 
 def admit(context: Context, by: Requester, who: str, role: Role | None = None) -> str:
     """Lets a person in, or changes their role. Without `role`, an admin stays one and anyone else becomes a member."""
+    people.lock_roles(context.connection)
     found = find(context, by, who)
     role = role or ("admin" if found.role == "admin" else "member")
     removal.revoke_before_admission(context, found.person)
@@ -104,6 +106,7 @@ def remove(context: Context, by: Requester, who: str) -> str:
             code="admin_in_config",
             person=found.person,
         )
+    exclude_all(context.connection)  # so that nothing of theirs starts while the rest is ended
     _set_role(context, by, found, "removed")
     removal.shut_out(context.connection, found.person)
     outcome = (
@@ -162,9 +165,9 @@ def make_admin_code(context: Context, by: Requester) -> str:
 
 def redeem_admin_code(context: Context, by: Requester, code: str) -> bool:
     """Makes the sender an admin if the code is the current one, and says whether it was."""
-    found = people.find(context.connection, by.person)
     if not people.is_admin_code(context.connection, code):
         return False
+    found = people.find(context.connection, by.person)
     removal.revoke_before_admission(context, by.person)
     people.redeem_admin_code(context.connection, code, by.person, by.name)
     audit.record(context.connection, by, "used an admin link")

@@ -78,6 +78,7 @@ def reopen_unreadable(context: Context, by: Requester) -> None:
 
 def _for_admin(context: Context, by: Requester, name: str, number: int | None) -> Version:
     by.require_admin()
+    library.lock_skills(context.connection)
     return find(context, by, name, number)
 
 

@@ -15,6 +15,7 @@ from engine.budget import assumed, ledger
 from engine.budget.assumed import Costs, Selection
 from engine.money import DOLLAR, Usd, dollars, micro
 from engine.requester import Requester
+from engine.store.locks import exclude_all
 from engine.values import Refusal, shortened
 
 
@@ -87,6 +88,8 @@ def write_off(
 
     `shown` is the assumed cost that the admin looked at before deciding. If there is more by now, this is refused.
     """
+    by.require_admin()
+    exclude_all(context.connection)
     connection, reviewed = context.connection, review(context, by, selection, bill)
     if shown is not None and reviewed.total.assumed > shown:
         raise Refusal(

@@ -12,7 +12,9 @@ from channels.messages import Address, Outgoing
 from engine import questions
 from engine.conversation.turns import turns_ended
 from engine.services import Draft
+from engine.store import jobs
 from engine.store.base import Store, read_by_key
+from engine.store.locks import with_locks
 
 log = structlog.get_logger()
 
@@ -71,13 +73,14 @@ class Drafts:
         draft = self._newest.pop(conversation_id)
         try:
             if await read_by_key(self._store, partial(turns_ended, conversation_id=conversation_id)) < draft.turn:
-                await self._store.write(partial(_put, draft))
+                await self._store.write(with_locks(partial(_put, draft)))
         except Exception:
             log.exception("can't store a draft")
 
 
 def _put(draft: Draft, connection: Connection) -> None:
     job_id = draft.conversation_id
+    jobs.find(connection, job_id)  # locks the conversation, so that a draft can't land on top of the whole reply
     overtaken = turns_ended(connection, job_id) >= draft.turn or questions.open_in(connection, job_id)
     if not overtaken and draft.text.strip() and (address := address_of(draft.speaker)):
         # Not quiet: the whole reply will be an edit, which makes no sound of its own.

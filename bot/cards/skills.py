@@ -45,6 +45,7 @@ def slot(version: Version) -> str:
 
 def announce(connection: Connection, config: Config, services: Services) -> None:
     """Shows each version that is in review to each admin, once."""
+    library.lock_skills(connection)  # a card that came after the decision would keep its buttons
     for version in library.search(connection, states=["in_review"]):
         admins = people.admins(connection, config)
         if untold := [admin for admin in admins if not outbox.in_slot(connection, slot(version) + admin.chat_key)]:

@@ -22,6 +22,7 @@ from bot.records.schedules import Schedule
 from channels.messages import Outgoing
 from engine.events import Heard
 from engine.services import Services
+from engine.store.locks import of_person, with_locks
 from engine.tools.base import Args, Result, Tool, ToolContext
 from engine.values import Refusal, id_for, shortened
 from purser_common.language import ENGLISH, speaking
@@ -48,7 +49,7 @@ class _ScheduleTool(Tool[Args]):
             with chats.speaking_in(connection, context.config, address) if address else nullcontext():
                 return work(context)
 
-        return await self._services.store.write(write)
+        return await self._services.store.write(with_locks(write, of_person(self._by.person)))
 
 
 class Reminder(BaseModel):

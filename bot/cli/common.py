@@ -95,8 +95,14 @@ def read(given: Path | None, work: "Callable[[Connection], T]") -> T:
 def do(given: Path | None, action: "Action[P, T]", *args: P.args, **kwargs: P.kwargs) -> T:
     """Runs an action as the operator, in one transaction."""
     from bot.actions.context import Context
+    from engine.store import locks
 
-    return transact(given, lambda c: action(Context(c, _Command(given, c)), operator(), *args, **kwargs))
+    by = operator()
+
+    def work(connection: "Connection") -> T:
+        return action(Context(connection, _Command(given, connection)), by, *args, **kwargs)
+
+    return transact(given, locks.with_locks(work, locks.of_person(by.person)))
 
 
 def ask(given: Path | None, query: "Action[P, T]", *args: P.args, **kwargs: P.kwargs) -> T:

@@ -21,6 +21,7 @@ from engine.run import starting
 from engine.run.lifecycle import Order
 from engine.run.starting import NewRun, PreparedRun
 from engine.services import Services
+from engine.store.locks import of_person, with_locks
 from engine.values import Refusal
 from purser_common.language import ENGLISH
 
@@ -57,7 +58,8 @@ def _http_refusals() -> Iterator[None]:
 async def start(services: Services, wish: NewRun, by: Requester, key: str = "") -> str:
     with _http_refusals():
         async with starting.prepared(services, by, wish, key) as ready:
-            return await services.store.write(lambda connection: runs.start(_context(connection, services), by, ready))
+            start_it = with_locks(lambda c: runs.start(_context(c, services), by, ready), of_person(by.person))
+            return await services.store.write(start_it)
 
 
 def decide(

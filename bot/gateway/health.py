@@ -10,6 +10,7 @@ import structlog
 
 from engine.store import facts
 from engine.store.base import Store, StoreUnavailable
+from engine.store.locks import with_locks
 
 log = structlog.get_logger()
 
@@ -48,7 +49,7 @@ class StorageHealth:
 
     async def _try_writing(self) -> str | None:
         try:
-            await self._store.write(lambda connection: facts.put(connection, "probed_at", str(time.time())))
+            await self._store.write(with_locks(lambda connection: facts.put(connection, "probed_at", str(time.time()))))
         except StoreUnavailable as error:
             return str(error)
         except Exception:

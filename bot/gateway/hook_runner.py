@@ -16,6 +16,7 @@ from bot.records.hooks import Hook, Waiting
 from engine.files import folders
 from engine.store import jobs
 from engine.store.base import Topic, wait_for
+from engine.store.locks import with_locks
 from engine.values import Refusal, new_id
 from purser_common.language import phrase
 
@@ -54,9 +55,10 @@ class HookRunner:
     async def catch_up(self) -> float:
         """Starts every run that is due, and returns when the next will be."""
         while (survey := await self._store.read(self._survey)).out_of_step:
+            # This runs alone: it follows a change to the config, and may change caps.
             await self._store.write(lambda connection: syncing.sync(self._gateway.within(connection)))
         for hook in survey.held_up:
-            await self._store.write(partial(starting.report_wait, config=self._gateway.config, hook=hook))
+            await self._store.write(with_locks(partial(starting.report_wait, config=self._gateway.config, hook=hook)))
         for hook in survey.due:
             await self._try_to_start(hook)
             self._changed.set()
@@ -89,7 +91,7 @@ class HookRunner:
             log.exception("can't start a webhook's run; it will be tried again", hook=hook.name)
             why = phrase("Purser ran into an internal error; its log has the details.")
         self._retry_at[hook.name] = self._gateway.now() + RETRY_SECONDS
-        await self._store.write(lambda c: starting.report_no_start(self._gateway.within(c), hook, why))
+        await self._store.write(with_locks(lambda c: starting.report_no_start(self._gateway.within(c), hook, why)))
 
     async def _start(self, hook: Hook, waiting: list[Waiting]) -> None:
         workspace = self._gateway.services.workspaces.of(run_id := new_id())
@@ -102,7 +104,7 @@ class HookRunner:
         try:
             source = await asyncio.to_thread(batches.source, workspace, hook.name, waiting)
             batch = starting.Batch(hook, waiting, run_id, source)
-            await self._store.write(lambda connection: starting.start(self._gateway.within(connection), batch))
+            await self._store.write(with_locks(lambda c: starting.start(self._gateway.within(c), batch)))
         except (Refusal, OSError):  # After any other error, and after a cancellation, the start may yet commit.
             await tidy()
             raise

@@ -5,21 +5,17 @@ last wrote. One whose name ends in `:` and a person's id is exported and erased 
 """
 
 from collections.abc import Sequence
-from functools import cache, partial
-from importlib import import_module
+from functools import partial
 
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import Connection, bindparam, select
 
 from bot.records import outbox
 from channels.messages import Address
-from engine.store import tables
+from engine.store import facts, tables
 from engine.store.base import Store, read_by_key
 from engine.store.locks import with_locks
 from engine.store.prepared import Prepared
 
-_NAMED = tables.facts.c.name == bindparam("cursor")
-_VALUE = Prepared(select(tables.facts.c.value).where(_NAMED))
-_REMOVE = Prepared(delete(tables.facts).where(_NAMED))
 _EVENT = Prepared(select(tables.events.c.seq).filter_by(job_id=bindparam("job"), seq=bindparam("number")))
 
 
@@ -28,22 +24,12 @@ def cursor_prefix(channel: str) -> str:
 
 
 def load(connection: Connection, channel: str, name: str) -> str | None:
-    value: str | None = _VALUE.scalar(connection, cursor=cursor_prefix(channel) + name)
-    return value
+    return facts.get(connection, cursor_prefix(channel) + name)
 
 
 def save(connection: Connection, channel: str, name: str, value: str | None) -> None:
     """None removes the cursor."""
-    if value is None:
-        _REMOVE.run(connection, cursor=cursor_prefix(channel) + name)
-    else:
-        _upsert(connection.dialect.name).run(connection, name=cursor_prefix(channel) + name, value=value)
-
-
-@cache
-def _upsert(dialect: str) -> Prepared:
-    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(tables.facts)
-    return Prepared(insert.on_conflict_do_update(index_elements=["name"], set_={"value": insert.excluded.value}))
+    facts.put(connection, cursor_prefix(channel) + name, value)
 
 
 def has_event(connection: Connection, job_id: str, seq: int) -> bool:

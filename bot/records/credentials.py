@@ -7,6 +7,7 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, delete, insert, or_, select, update
 
+from engine.store.locks import lock, of_person
 from engine.store.tables import credentials
 from engine.values import Refusal, new_id
 
@@ -51,6 +52,7 @@ def new_token(connection: Connection, person: str, label: str, now: float) -> st
             code="invalid_token_name",
             longest=LONGEST_LABEL,
         )
+    lock(connection, of_person(person))
     if len(tokens(connection, person)) >= MOST_TOKENS:
         raise Refusal(
             f"One person can have {MOST_TOKENS} tokens. Revoke one first.", code="too_many_tokens", most=MOST_TOKENS

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from engine import presence
 from engine.schema.worded import Worded
 from engine.store import facts
+from engine.store.locks import lock
 from engine.values import Value
 
 FACT = "learning_passes"
@@ -51,4 +52,5 @@ def finish(connection: Connection, pass_id: str, outcome: str, *, left_work: boo
 
 
 def _kept(connection: Connection) -> tuple[Pass, ...]:
+    lock(connection, FACT)  # in a write, what is read here decides what is stored
     return _Stored.model_validate_json(facts.get(connection, FACT) or "{}").passes

@@ -15,6 +15,7 @@ from engine import questions
 from engine.schema.limit import Subject
 from engine.store import facts
 from engine.store.base import insert_new
+from engine.store.locks import exclude_all, lock
 from engine.store.prepared import Prepared
 from engine.store.tables import people
 from engine.values import Refusal, new_id
@@ -94,8 +95,15 @@ def private_chat(person: str) -> Address:
     return Address(channel=channel, chat=own_id)
 
 
+def lock_roles(connection: Connection) -> None:
+    """Keeps everyone's role and every code as they are. They change seldom, so one lock serves for all."""
+    lock(connection, "roles")
+
+
 def change(connection: Connection, person: str, **values: Any) -> None:
     """Sets columns of a person's row, which is made if there is none."""
+    if "daily_cap" in values:
+        exclude_all(connection)  # or a job could begin to wait at the old cap, unseen
     if not insert_new(connection, people, person=person, created_at=time.time(), **values):
         _CHANGE.run(connection, who=person, **values)
     if "daily_cap" in values:
@@ -104,6 +112,7 @@ def change(connection: Connection, person: str, **values: Any) -> None:
 
 def start_pairing(connection: Connection, person: str, name: str) -> str | None:
     """Returns a new pairing code, or None if the person already has a role or too many strangers came today."""
+    lock_roles(connection)
     recent = select(func.count()).where(people.c.role == "pending", people.c.created_at > time.time() - 86_400)
     if find(connection, person).role or connection.execute(recent).scalar_one() >= MOST_NEW_STRANGERS_A_DAY:
         return None
@@ -113,6 +122,7 @@ def start_pairing(connection: Connection, person: str, name: str) -> str | None:
 
 
 def pairing(connection: Connection, code: str) -> Person:
+    lock_roles(connection)
     row = connection.execute(select(people).where(people.c.pairing_code == code.strip().upper())).first()
     if row is None:
         raise Refusal(
@@ -123,12 +133,14 @@ def pairing(connection: Connection, code: str) -> Person:
 
 def new_admin_code(connection: Connection) -> str:
     """Returns a code that makes an admin of whoever sends it first. Its hash replaces that of any earlier code."""
+    lock_roles(connection)
     code = secrets.token_hex(12)
     facts.put(connection, ADMIN_CODE_FACT, f"{_hashed(code)} {time.time() + ADMIN_CODE_SECONDS}")
     return code
 
 
 def is_admin_code(connection: Connection, code: str) -> bool:
+    lock_roles(connection)
     digest, _, expires_at = (facts.get(connection, ADMIN_CODE_FACT) or "none 0").partition(" ")
     return hmac.compare_digest(digest, _hashed(code.strip())) and time.time() <= float(expires_at)
 

@@ -12,9 +12,11 @@ from engine import questions
 from engine.budget import ledger
 from engine.budget.ledger import Balance
 from engine.budget.limits import LimitSettings, Periods
+from engine.run import listing
 from engine.run.listing import Run
 from engine.schema.limit import Allowance, Limit, Subject
 from engine.services import DAY, Services
+from engine.store import jobs
 
 MOST_RUNS_BY_DEFAULT = 31  # few runs use all of their cap, so a busier schedule gets no more unless someone asks
 
@@ -51,5 +53,7 @@ def leaves_too_little(month: Balance, last_run: Run | None) -> bool:
 def set_cap(connection: Connection, schedule: Schedule, monthly_cap: int) -> Schedule:
     """Sets the cap at once: a raise of the old cap ends, and a run that waits at the old cap looks again."""
     schedule = schedules.save(connection, schedule.changed(monthly_cap=monthly_cap))
+    if (last := schedule.last_run_id) and jobs.find(connection, last) and not listing.get(connection, last).ended_at:
+        jobs.wake(connection, last)  # it may be about to ask about the old cap, and have no question to be found by yet
     questions.limit_was_set(connection, Subject("schedule", schedule.id), "month")
     return schedule

@@ -16,6 +16,7 @@ from engine.blueprints import library
 from engine.requester import Requester
 from engine.schema.worded import Worded
 from engine.store.base import Topic, insert_new, signal
+from engine.store.locks import for_update
 from engine.store.tables import runs, schedules, watched_pages
 from engine.values import Refusal
 from purser_common.language import phrase
@@ -124,7 +125,10 @@ def mark_deleted(connection: Connection, schedule: Schedule) -> Schedule:
 
 
 def find(connection: Connection, schedule_id: str) -> Schedule | None:
-    return next(iter(_select(connection, schedules.c.id == schedule_id.strip().lower())), None)
+    """In a write it locks the schedule, because `save` replaces the whole row."""
+    this = select(schedules).where(schedules.c.id == schedule_id.strip().lower())
+    row = connection.execute(for_update(connection, this)).first()
+    return _parsed(row) if row else None
 
 
 def get(connection: Connection, schedule_id: str) -> Schedule:
@@ -145,7 +149,7 @@ def forget_old(connection: Connection, now: float) -> None:
     unfinished = select(runs.c.id).where(runs.c.id == schedules.c.last_run_id, runs.c.ended_at.is_(None)).exists()
     for old in _select(connection, ~_SAVED, ~unfinished, schedules.c.created_at < now - KEPT_SECONDS):
         if old.kind != "reminder" or (old.fired_at or 0) < now - KEPT_SECONDS:  # Snooze needs a reminder's row
-            connection.execute(delete(schedules).filter_by(id=old.id))
+            connection.execute(delete(schedules).filter_by(id=old.id).where(~_SAVED))  # Undo may have come
     connection.execute(delete(watched_pages).where(watched_pages.c.schedule_id.not_in(select(schedules.c.id))))
 
 
@@ -172,7 +176,11 @@ def _require_state(schedule: Schedule, state: State) -> None:
 
 def _select(connection: Connection, *conditions: ColumnElement[bool]) -> list[Schedule]:
     found = connection.execute(select(schedules).where(*conditions).order_by(schedules.c.created_at))
-    return [Schedule.model_validate({**json.loads(row.data), **row._mapping}) for row in found]
+    return [_parsed(row) for row in found]
+
+
+def _parsed(row: Any) -> Schedule:
+    return Schedule.model_validate({**json.loads(row.data), **row._mapping})
 
 
 def _row(schedule: Schedule) -> dict[str, Any]:

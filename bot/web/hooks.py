@@ -14,6 +14,7 @@ from bot.context import GatewayContext
 from bot.errors import NotNow, SignedOut, headers_of, status_of
 from bot.records.hooks import Delivery
 from bot.web import safety
+from engine.store.locks import with_locks
 from engine.store.text import mended
 from engine.values import Refusal, new_id, shortened
 
@@ -60,7 +61,8 @@ async def _take(gateway: GatewayContext, name: str, request: web.Request) -> web
     text = await asyncio.to_thread(lambda: gateway.mask(payloads.kept(hook, payload)))
     key = next(filter(None, map(request.headers.get, ID_HEADERS)), None)
     delivery = Delivery(_digest(_raw(key)) if key else new_id(20), _digest(body), event, text)
-    is_new = await gateway.services.store.write(lambda c: receiving.receive(gateway.within(c), name, delivery))
+    receive = with_locks(lambda c: receiving.receive(gateway.within(c), name, delivery), receiving.lock_name(name))
+    is_new = await gateway.services.store.write(receive)
     if isinstance(is_new, Refusal):
         raise is_new
     return web.json_response({"status": "accepted" if is_new else "duplicate"}, status=202 if is_new else 200)

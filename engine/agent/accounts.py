@@ -81,6 +81,7 @@ class AccountGate:
             # A call that was recorded as started needs a question of its own, which takes that record back.
             if not refusal and self._is_open(connection, question):
                 return []
+            grants.lock_sign_ins(connection, self._account.owner)  # a new sign-in sees the question, or is seen below
             events = questions.ask(connection, job_id, question)
             if self._working_grant(connection) not in (None, grant and grant.id):
                 # There is a newer sign-in than the agent's tools know of. Going on gives it the tools afresh.

@@ -1,4 +1,4 @@
-"""Stored blueprints. Each change is a new revision, and old ones stay."""
+"""Stored blueprints. Each change is a new revision, and old ones stay. Changes are rare, so each runs alone."""
 
 import hashlib
 import json
@@ -16,6 +16,7 @@ from sqlalchemy import Connection, insert, select, update
 from engine.schema.blueprint import Blueprint, read_stored
 from engine.store import facts
 from engine.store.base import Topic, signal
+from engine.store.locks import exclude_all
 from engine.store.tables import blueprints, revisions
 from engine.values import Refusal, did_you_mean, new_id
 from purser_common.language import joined, phrase
@@ -85,12 +86,15 @@ def declared(configured: Mapping[str, Blueprint]) -> dict[str, Data]:
 
 def sync(connection: Connection, configured: Mapping[str, Blueprint]) -> None:
     """Stores each declared blueprint whose text has changed since the last sync. Until then, a saved edit stands."""
+    if not (changed := _changed(connection, configured)):
+        return
+    exclude_all(connection)
     for revision in unsynced(connection, configured):
         if revision.number == 1:
             create(connection, revision.name, revision.data, revision.origin)
         else:
             save(connection, revision, revision.data, revision.origin)
-    for name, data in _changed(connection, configured).items():
+    for name, data in changed.items():
         facts.put(connection, f"blueprint:{name}", _digest(data))
 
 
@@ -165,6 +169,7 @@ def usable(revision: Revision) -> Revision:
 
 
 def create(connection: Connection, name: str, data: Data, origin: str = "saved") -> Revision:
+    exclude_all(connection)
     name = _free_name(connection, name)
     blueprint_id = new_id()
     connection.execute(insert(blueprints).values(id=blueprint_id, name=name, revision=0))
@@ -172,6 +177,7 @@ def create(connection: Connection, name: str, data: Data, origin: str = "saved")
 
 
 def save(connection: Connection, of: Revision, data: Data, origin: str = "saved") -> Revision:
+    exclude_all(connection)
     text = json.dumps(data)
     raised = update(blueprints).filter_by(id=of.id).values(revision=blueprints.c.revision + 1)
     number = connection.execute(raised.returning(blueprints.c.revision)).scalar_one()
@@ -181,6 +187,7 @@ def save(connection: Connection, of: Revision, data: Data, origin: str = "saved"
 
 
 def rename(connection: Connection, name: str, new_name: str) -> None:
+    exclude_all(connection)
     found = named(connection, name)
     if found.name == DEFAULT:
         text = phrase("Chats fall back on the blueprint named default, so it keeps that name. Copy it instead.")
@@ -189,6 +196,7 @@ def rename(connection: Connection, name: str, new_name: str) -> None:
 
 
 def set_archived(connection: Connection, name: str, archived: bool) -> None:
+    exclude_all(connection)
     connection.execute(update(blueprints).filter_by(id=named(connection, name).id).values(archived=archived))
     signal(connection, Topic.SCHEDULE)
 

@@ -16,6 +16,7 @@ from engine.schema.source import Source
 from engine.services import Services
 from engine.store import jobs
 from engine.store.jobs import Claim
+from engine.store.locks import of_person, with_locks
 from engine.tools.base import Result, Tool, ToolContext
 from engine.values import id_for
 from engine.wiring import recall
@@ -63,7 +64,12 @@ class StartTask(Tool[Objective]):
         )
         if self._sources and not await services.store.read(lambda connection: jobs.find(connection, order.id)):
             await asyncio.to_thread(copy_sources, self._sources, context.workspace, services.workspaces.of(order.id))
-        await services.store.write(lambda connection: self._start(connection, order, one_step=arguments.one_step))
+        await services.store.write(
+            with_locks(
+                lambda connection: self._start(connection, order, one_step=arguments.one_step),
+                of_person(order.requester.person),
+            )
+        )
         return Result(f"Started run {order.id}.", final=True)
 
     def _start(self, connection: Connection, order: lifecycle.Order, *, one_step: bool) -> None:

@@ -24,6 +24,7 @@ from engine.schema.limit import Limit
 from engine.services import Services
 from engine.store import jobs
 from engine.store.journal import Journal
+from engine.store.locks import with_locks
 from engine.store.tables import events
 from purser_common.language import phrase
 
@@ -81,7 +82,7 @@ class LearningJob:
             jobs.release(connection, claim, jobs.last_seq(connection, job_id), None)
             return claim, jobs.read(connection, job_id, claim.base_seq)
 
-        claim, past = await services.store.write(take)
+        claim, past = await services.store.write(with_locks(take))
         async with AsyncExitStack() as closing:
             yield cls(services, Journal(services.store, claim, JobState(), past), closing)
 

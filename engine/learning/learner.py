@@ -19,6 +19,7 @@ from engine.skills.library import PENDING, Version
 from engine.skills.matching import likeness
 from engine.skills.reports import Evaluation
 from engine.store.jobs import Fenced
+from engine.store.locks import with_locks
 from engine.values import id_for
 from purser_common.language import joined, phrase
 
@@ -107,7 +108,7 @@ class _Learner:
                 learning_candidates.close(connection, group, None)
             return None
 
-        if version := await self._store.write(keep):
+        if version := await self._store.write(with_locks(keep)):
             await self._report(version, job)
         elif isinstance(skill, str):
             self.learnt.dropped.append(phrase("Run {run} gave no draft: {why}.", run=first.run_id, why=skill))
@@ -135,7 +136,7 @@ class _Learner:
             reports.record(connection, version, judged)
             reports.record(connection, version, evaluation)
 
-        await self._store.write(record)
+        await self._store.write(with_locks(record))
         in_review = await read(partial(library.search, name=name, states=["in_review"]))
         self.learnt.for_review += [found for found in in_review if found.number == version.number]
 

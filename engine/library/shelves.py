@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, inser
 from engine.library.settings import LibrarySettings
 from engine.requester import Requester
 from engine.store.base import insert_new
+from engine.store.locks import lock
 from engine.store.prepared import Prepared
 from engine.store.tables import library_documents as documents
 from engine.store.tables import library_passages as passages
@@ -36,7 +37,7 @@ _THIS, _OWNERS = documents.c.id == bindparam("document"), documents.c.owner == b
 _SHELF = Prepared(select(shelves).where(shelves.c.owner == bindparam("of")))
 _NAMED = Prepared(select(documents).where(_OWNERS, documents.c.key == bindparam("named")))
 _DRAFTS = Prepared(select(documents.c.id, documents.c.added_at).where(_OWNERS, documents.c.key.is_(None)))
-_STORED = Prepared(select(documents.c.id).where(_THIS))
+_STORED = Prepared(select(documents.c.id).where(_THIS).with_for_update())
 _INSERT_DOCUMENT, _INSERT_PASSAGE = Prepared(insert(documents)), Prepared(insert(passages))
 _CHANGE = Prepared(update(documents).where(_THIS))
 _COUNT = Prepared(
@@ -136,6 +137,11 @@ def passages_of(connection: Connection, document_id: str, first: int, count: int
     return [(row.place, row.text) for row in rows]
 
 
+def lock_shelves(connection: Connection, *owners: str) -> None:
+    """Keeps others from publishing or removing these owners' documents."""
+    lock(connection, *(f"shelf {owner}" for owner in owners))
+
+
 def require_room(connection: Connection, new: Document, settings: LibrarySettings) -> None:
     """Refuses a document that would take its shelf past a limit. A version that is no larger always fits."""
     held, old = shelf(connection, new.owner), named(connection, new.owner, new.name)
@@ -178,6 +184,7 @@ def discard_draft(connection: Connection, draft_id: str) -> None:
 
 def publish(connection: Connection, draft: Document, settings: LibrarySettings) -> Document:
     """Puts a whole draft in the place of the document that has its name, if there is one."""
+    lock_shelves(connection, draft.owner)
     require_stored(connection, draft)
     require_room(connection, draft, settings)
     if old := named(connection, draft.owner, draft.name):
@@ -189,13 +196,15 @@ def publish(connection: Connection, draft: Document, settings: LibrarySettings) 
 
 
 def remove(connection: Connection, document: Document) -> None:
-    _delete(connection, document.id)
-    _count(connection, document, -1)
+    lock_shelves(connection, document.owner)
+    if _delete(connection, document.id):
+        _count(connection, document, -1)
 
 
 def move_group(connection: Connection, old_place: str, new_place: str) -> None:
     """Gives a group's documents to its new id. Where that has one of the same name, it is the newer version."""
     old, new = GROUP + old_place, GROUP + new_place
+    lock_shelves(connection, old, new)
     for document in listed(connection, old):
         if named(connection, new, document.name):
             remove(connection, document)
@@ -208,6 +217,7 @@ def move_group(connection: Connection, old_place: str, new_place: str) -> None:
 
 
 def is_stored(connection: Connection, document: Document) -> bool:
+    """For writes only. It locks the document, so that what is added to it can't outlive its removal."""
     return _STORED.first(connection, document=document.id) is not None
 
 
@@ -221,10 +231,12 @@ def _where(connection: Connection, *conditions: ColumnElement[bool], limit: int 
     return [Document(**row._mapping) for row in connection.execute(query)]
 
 
-def _delete(connection: Connection, document_id: str) -> None:
+def _delete(connection: Connection, document_id: str) -> bool:
+    # The document goes first, which waits for whoever is adding passages or vectors to it.
+    was_stored = connection.execute(delete(documents).filter_by(id=document_id)).rowcount > 0
     for table in (vectors, passages):
         connection.execute(delete(table).filter_by(document_id=document_id))
-    connection.execute(delete(documents).filter_by(id=document_id))
+    return was_stored
 
 
 def _count(connection: Connection, document: Document, sign: int) -> None:

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, bindparam, delete, or_, select, update
 
 from engine.requester import Requester
 from engine.store.base import insert_new
+from engine.store.locks import lock
 from engine.store.tables import memories, past
 from engine.values import Refusal
 from purser_common.language import phrase
@@ -55,6 +56,16 @@ def read(connection: Connection, owner: str) -> Memory:
     return Memory({"memory": row.memory_md, "user": row.user_md}, row.forgotten_at, tuple(row.last_calls or ()))
 
 
+def lock_memory(connection: Connection, *owners: str) -> None:
+    """Keeps others from changing these owners' files and past. It comes after a job's lock."""
+    lock(connection, *(f"memory {owner}" for owner in owners))
+
+
+def read_to_change(connection: Connection, owner: str) -> Memory:
+    lock_memory(connection, owner)
+    return read(connection, owner)
+
+
 def write(connection: Connection, owner: str, target: Target, text: str, *, expected: str | None = None) -> str:
     """Replaces one file, and returns it as stored. An editor gives the text that it began with as `expected`."""
     text = tidy(text)
@@ -68,7 +79,7 @@ def write(connection: Connection, owner: str, target: Target, text: str, *, expe
                 limit=LIMITS[target],
             )
         )
-    if expected is not None and tidy(expected) != read(connection, owner).texts[target]:
+    if expected is not None and tidy(expected) != read_to_change(connection, owner).texts[target]:
         raise Refusal(phrase("{file} has changed since you opened it. Nothing was saved.", file=FILES[target]))
     _change(connection, owner, **{f"{target}_md": text})
     return text
@@ -76,7 +87,7 @@ def write(connection: Connection, owner: str, target: Target, text: str, *, expe
 
 def note_call(connection: Connection, owner: str, call_key: str) -> None:
     """Records a tool call that has changed the memory, so that a repeat after a crash changes nothing."""
-    _change(connection, owner, last_calls=[*read(connection, owner).last_calls, call_key][-KEPT_CALLS:])
+    _change(connection, owner, last_calls=[*read_to_change(connection, owner).last_calls, call_key][-KEPT_CALLS:])
 
 
 def forget(connection: Connection, owner: str) -> None:
@@ -87,6 +98,7 @@ def forget(connection: Connection, owner: str) -> None:
 
 def move_group(connection: Connection, old_place: str, new_place: str) -> None:
     old, new = GROUP + old_place, GROUP + new_place
+    lock_memory(connection, old, new)
     if connection.execute(_ROW, {"who": new}).first() is None:
         connection.execute(update(memories).where(memories.c.owner == old).values(owner=new))
     connection.execute(update(past).where(past.c.owner == old).values(owner=new))
@@ -140,5 +152,6 @@ def tidy(text: str) -> str:
 
 
 def _change(connection: Connection, owner: str, **values: Any) -> None:
+    lock_memory(connection, owner)
     if not insert_new(connection, memories, owner=owner, **values):
         connection.execute(update(memories).where(memories.c.owner == owner).values(**values))

@@ -40,6 +40,7 @@ def record(connection: Connection, owner: str, exchange: Exchange) -> None:
     """Stores an exchange, unless it began before its owner's memory was erased."""
     asked, answered = (curated.tidy(text[:LONGEST_TEXT]) for text in (exchange.asked, exchange.answered))
     texts = {"asked": asked, "answered": answered, "folded": _folded(f"{asked}\n{answered}")}
+    curated.lock_memory(connection, owner)  # or an erasure that is under way would miss this exchange
     connection.execute(_RECORD, {"owner": owner, "at": exchange.at, "run_id": exchange.run_id, **texts})
 
 

@@ -13,6 +13,7 @@ from engine.memory.curated import FILES, LIMITS, Target
 from engine.store import jobs
 from engine.store.base import Store
 from engine.store.jobs import Claim
+from engine.store.locks import with_locks
 from engine.tools.base import Result, Tool, ToolContext, ToolError
 from engine.values import Refusal
 
@@ -51,12 +52,12 @@ class MemoryTool(Tool[Change]):
         return bool(self._thread.summary) or any(map(_from_outside, self._thread.visible))
 
     async def run(self, arguments: Change, context: ToolContext) -> Result:
-        text = await self._store.write(lambda connection: self._apply(connection, arguments, context.call_key))
+        text = await self._store.write(with_locks(lambda c: self._apply(c, arguments, context.call_key)))
         return Result(f"Done. {FILES[arguments.target]}: {len(text):,} of {LIMITS[arguments.target]:,} characters.")
 
     def _apply(self, connection: Connection, change: Change, call_key: str) -> str:
         jobs.last_seq(connection, self._conversation.id, self._conversation.fence)  # a stopped turn changes nothing
-        memory = curated.read(connection, self._owner)
+        memory = curated.read_to_change(connection, self._owner)
         before = memory.texts[change.target]
         if call_key in memory.last_calls:
             return before

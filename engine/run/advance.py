@@ -207,9 +207,10 @@ class _Run:
             exchange = past.Exchange(start.at, self._id, start.objective, self._services.mask(state.answer.text))
 
         def end(connection: Connection) -> list[Event]:
-            if exchange:
+            events = lifecycle.end(connection, self._id, state, ended)
+            if exchange:  # last, because a chat turn too locks its conversation before the memory
                 past.record(connection, curated.owner_of(start.requester), exchange)
-            return lifecycle.end(connection, self._id, state, ended)
+            return events
 
         await self._journal.commit(end)
         if exchange:

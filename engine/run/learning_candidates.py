@@ -10,6 +10,7 @@ from engine.run import skill_uses
 from engine.run.state import NodeState, RunState
 from engine.skills import library
 from engine.store.base import insert_new
+from engine.store.locks import for_update
 from engine.store.tables import candidates
 
 # A version is due for revision once this many of its uses, and this share of them, were rejected at first.
@@ -41,9 +42,9 @@ def withdraw(connection: Connection, run_id: str) -> None:
 
 
 def search(connection: Connection, **equal: str) -> list[Candidate]:
-    """Lists candidates, oldest first. `equal` filters by column."""
-    rows = connection.execute(select(candidates).filter_by(**equal).order_by(candidates.c.created_at))
-    return [Candidate(**row._mapping) for row in rows]
+    """Lists candidates, oldest first. `equal` filters by column. In a write, it locks them."""
+    query = select(candidates).filter_by(**equal).order_by(candidates.c.created_at)
+    return [Candidate(**row._mapping) for row in connection.execute(for_update(connection, query))]
 
 
 def close(connection: Connection, used: Iterable[Candidate], drafted: str | None) -> None:

@@ -20,6 +20,7 @@ from engine.run.lifecycle import Order
 from engine.schema.source import Source
 from engine.services import Services
 from engine.store import facts, jobs
+from engine.store.locks import lock, of_person
 from engine.store.text import mended
 from engine.tools.web.fetch import add_link
 from engine.values import Refusal, id_for, new_id
@@ -110,6 +111,8 @@ def _id_for_key(by: Requester, key: str) -> str:
 
 
 def is_repeat(ready: PreparedRun, connection: Connection) -> bool:
+    """Says whether the run has been started. Raises Refusal if its key has been used for another request."""
+    lock(connection, of_person(ready.order.requester.person))  # a key is one person's
     run_id = ready.order.id
     if ready.digest and facts.get(connection, f"order:{run_id}") not in (None, ready.digest):
         text = f"That key has already started the run {run_id}, with another request."

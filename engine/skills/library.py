@@ -10,6 +10,7 @@ from sqlalchemy import Connection, bindparam, func, insert, select
 from engine.requester import Requester
 from engine.skills.format import Skill, as_name, parse
 from engine.store.base import insert_new
+from engine.store.locks import lock
 from engine.store.prepared import Prepared
 from engine.store.tables import skill_files, skill_versions
 from engine.values import Refusal, did_you_mean, new_id
@@ -113,7 +114,13 @@ def content(connection: Connection, version: Version) -> Skill:
     return parse(version.text, {row.path: row.data for row in rows})
 
 
+def lock_skills(connection: Connection) -> None:
+    """Keeps every version and report as it is. Only admins and learning change them, so one lock serves for all."""
+    lock(connection, "skills")
+
+
 def add_draft(connection: Connection, skill: Skill, origin: Origin, author: str, job_id: str | None = None) -> Version:
+    lock_skills(connection)
     last = connection.scalar(select(func.max(skill_versions.c.number)).where(skill_versions.c.name == skill.name))
     row = {name: getattr(skill, name) for name in ("name", "description", "text", "digest")}
     row |= {"number": (last or 0) + 1, "state": "draft", "origin": origin, "author": author}

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from engine.requester import Requester
 from engine.schema.worded import Worded
-from engine.skills.library import Version, search
+from engine.skills.library import Version, lock_skills, search
 from engine.store.tables import skill_reports, skill_versions
 from engine.values import Value
 from purser_common.language import phrase
@@ -117,6 +117,7 @@ def safety_results(connection: Connection, by: Requester) -> dict[tuple[str, int
 
 def reopen_unreadable(connection: Connection) -> list[Version]:
     """Makes a draft again of each version whose safety review gave no verdict, so that it gets new reports."""
+    lock_skills(connection)
     reopened = [v for v in search(connection, states=["in_review"]) if _stored(connection, v).can_be_retried]
     for version in reopened:
         key = {"name": version.name, "number": version.number}
@@ -128,6 +129,7 @@ def reopen_unreadable(connection: Connection) -> list[Version]:
 def record(connection: Connection, version: Version, report: Safety | Evaluation) -> None:
     """Stores a report. Once a draft has both of its reports, it is in review."""
     key = {"name": version.name, "number": version.number}
+    lock_skills(connection)
     kind = "safety" if isinstance(report, Safety) else "evaluation"
     connection.execute(delete(skill_reports).filter_by(**key, kind=kind))
     connection.execute(insert(skill_reports).values(**key, kind=kind, data=report.model_dump_json()))

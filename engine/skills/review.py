@@ -40,7 +40,7 @@ def dossier(connection: Connection, by: Requester, name: str, number: int | None
 
 def submit(connection: Connection, by: Requester, skill: Skill) -> Version:
     """Imports a skill, as a draft like any other."""
-    by.require_admin()
+    _begin_change(connection, by)
     for version in library.search(connection, skill.name, (*PENDING, "published")):
         if version.digest == skill.digest:
             raise Refusal(
@@ -54,7 +54,7 @@ def submit(connection: Connection, by: Requester, skill: Skill) -> Version:
 
 def edit(connection: Connection, by: Requester, name: str, number: int, text: str) -> Version:
     """Makes a new draft with this SKILL.md and the same files. The earlier reports come along, and are stale."""
-    by.require_admin()
+    _begin_change(connection, by)
     old = library.get(connection, by, name, number)
     skill = parse_as_written(text, library.content(connection, old).files, old.name)
     if skill.name != old.name:
@@ -91,7 +91,7 @@ def reject(connection: Connection, by: Requester, name: str, number: int, reason
 
 def retire(connection: Connection, by: Requester, name: str) -> Version:
     """Withdraws the published version. Runs that already use it keep their copy."""
-    by.require_admin()
+    _begin_change(connection, by)
     name = library.get(connection, by, name).name
     if not (live := library.published(connection, name)):
         raise Refusal(phrase("No version of {name} is published.", name=name))
@@ -100,7 +100,7 @@ def retire(connection: Connection, by: Requester, name: str) -> Version:
 
 def roll_back(connection: Connection, by: Requester, name: str, number: int | None = None) -> Version:
     """Publishes a retired version again: by default the one before the published version."""
-    by.require_admin()
+    _begin_change(connection, by)
     wanted = library.get(connection, by, name, number)
     live = library.published(connection, wanted.name)
     if number is None:
@@ -125,8 +125,13 @@ def roll_back(connection: Connection, by: Requester, name: str, number: int | No
     return _set_state(connection, by, wanted, "published", "By a roll-back.")
 
 
-def _pending(connection: Connection, by: Requester, name: str, number: int) -> Version:
+def _begin_change(connection: Connection, by: Requester) -> None:
     by.require_admin()
+    library.lock_skills(connection)
+
+
+def _pending(connection: Connection, by: Requester, name: str, number: int) -> Version:
+    _begin_change(connection, by)
     version = library.get(connection, by, name, number)
     if version.state not in PENDING:
         raise Refusal(

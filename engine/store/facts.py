@@ -1,16 +1,32 @@
 """A table of named values for the installation as a whole."""
 
-from sqlalchemy import Connection, delete, insert, select
+from functools import cache
+from importlib import import_module
 
+from sqlalchemy import Connection, bindparam, delete, select
+
+from engine.store.prepared import Prepared
 from engine.store.tables import facts
+
+_NAMED = facts.c.name == bindparam("fact")
+_VALUE = Prepared(select(facts.c.value).where(_NAMED))
+_DELETE = Prepared(delete(facts).where(_NAMED))
 
 
 def get(connection: Connection, name: str) -> str | None:
-    value: str | None = connection.scalar(select(facts.c.value).where(facts.c.name == name))
+    value: str | None = _VALUE.scalar(connection, fact=name)
     return value
 
 
 def put(connection: Connection, name: str, value: str | None) -> None:
-    connection.execute(delete(facts).where(facts.c.name == name))
-    if value is not None:
-        connection.execute(insert(facts).values(name=name, value=value))
+    """Sets a value, or with None deletes it. A caller that works it out from the old value needs a lock of its own."""
+    if value is None:
+        _DELETE.run(connection, fact=name)
+    else:
+        _upsert(connection.dialect.name).run(connection, name=name, value=value)
+
+
+@cache
+def _upsert(dialect: str) -> Prepared:
+    new = import_module(f"sqlalchemy.dialects.{dialect}").insert(facts)
+    return Prepared(new.on_conflict_do_update(index_elements=[facts.c.name], set_={"value": new.excluded.value}))

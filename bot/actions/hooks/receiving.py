@@ -8,6 +8,7 @@ from bot.errors import Conflict, Missing, NotNow, TooOften
 from bot.records import chats, hooks, outbox
 from bot.records.hooks import Delivery
 from engine.services import DAY
+from engine.store.locks import lock
 from engine.values import Refusal
 from purser_common.language import phrase
 
@@ -17,6 +18,11 @@ MOST_WAITING_BYTES = 20 * 2**20  # one run takes them all, in one source
 
 def unknown_hook() -> Missing:
     return Missing("There is no such hook.", code="unknown_hook")
+
+
+def lock_name(name: str) -> str:
+    """The lock under which a hook's deliveries are counted and stored, one after another."""
+    return f"deliveries {name}"
 
 
 def receive(context: Context, name: str, delivery: Delivery) -> bool | Refusal:
@@ -29,6 +35,7 @@ def receive(context: Context, name: str, delivery: Delivery) -> bool | Refusal:
         raise unknown_hook()
     if (chat := config.hooks[name].chat(config.channel_settings)) is None:
         raise NotNow("The hook's channel is new in the config, and works only after a restart.")
+    lock(connection, lock_name(name))
     if (digest := hooks.digest_under(connection, name, delivery.key)) is not None:
         if digest != delivery.digest:
             raise Conflict("That delivery id has already been used, with another body.", code="key_reused")

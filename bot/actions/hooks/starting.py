@@ -23,6 +23,7 @@ from engine.run.lifecycle import Order
 from engine.run.listing import Run
 from engine.schema.source import Source
 from engine.services import DAY
+from engine.store.locks import lock, of_chat, of_person
 from engine.values import id_for
 
 PAUSE_AFTER_FAILURE_SECONDS = 60  # a fault that fails runs at once would otherwise fill the chat during a storm
@@ -67,6 +68,7 @@ def free_at(settings: HookSettings, last: Run | None) -> float:
 def start(context: EngineContext, batch: Batch) -> None:
     """Starts a batch's run, unless the hook has changed or has started another run meanwhile. Raises Refusal."""
     connection, hook = context.connection, batch.hook
+    lock(connection, of_chat(hook.address.key), of_person(HOOK + hook.name))
     if (settings := context.config.hooks.get(hook.name)) is None or hooks.find(connection, hook.name) != hook:
         return
     by, blueprint = requester(hook), library.named(connection, settings.blueprint)

@@ -18,6 +18,7 @@ from engine.library.reading import Reading, Upload, document_name, link_name, re
 from engine.library.shelves import Document
 from engine.requester import Requester
 from engine.services import Services
+from engine.store.locks import with_locks
 from engine.values import Refusal, new_id
 from purser_common.language import phrase
 
@@ -201,6 +202,6 @@ def _described(upload: Upload, reading: Reading, owner: str, by: Requester, now:
 async def _write(services: Services, work: Callable[[Connection], T]) -> T:
     """Writes, and then rests for as long, so that a gateway in another process finds the database free."""
     began = time.monotonic()
-    result = await services.store.write(work)
+    result = await services.store.write(with_locks(work))
     await asyncio.sleep(time.monotonic() - began)
     return result

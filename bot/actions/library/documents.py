@@ -52,8 +52,10 @@ def search(context: Context, by: Requester, owner: str, query: str) -> list[Hit]
 
 
 def remove(context: Context, by: Requester, document_id: str) -> Document:
-    document = get(context, by, document_id)
-    owners.require_editor(by, document.owner)
+    owner = get(context, by, document_id).owner
+    owners.require_editor(by, owner)
+    shelves.lock_shelves(context.connection, owner)
+    document = get(context, by, document_id)  # again, since someone may have removed it before the lock was had
     shelves.remove(context.connection, document)
     audit.record(context.connection, by, "removed a document from the library of", document.owner, document.name)
     return document
@@ -63,6 +65,7 @@ def remove_named(context: Context, by: Requester, owner: str, given: str) -> Doc
     """Removes the document that has this name or link. Its folder and ending may be left out if no other fits."""
     owners.require_editor(by, owner)
     name = link_name(given) if "://" in given else document_name(given.strip("\"'`“” "))
+    shelves.lock_shelves(context.connection, owner)
     found = shelves.meant_by(context.connection, owner, name)
     if found[1:]:
         text = plural_phrase(

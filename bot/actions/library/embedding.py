@@ -20,6 +20,7 @@ from engine.schema.limit import Limit
 from engine.services import Services
 from engine.store import jobs
 from engine.store.journal import Journal
+from engine.store.locks import with_locks
 from engine.values import Refusal, new_id
 from purser_common.language import phrase
 
@@ -74,7 +75,7 @@ async def _embed_batch(services: Services, meter: Meter, model: Model, document:
 async def _new_meter(services: Services, by: Requester) -> Meter:
     """The ledger enters each call under a job. This one has no steps and is never due, so no runner takes it."""
     job_id = new_id()
-    await services.store.write(lambda connection: jobs.create(connection, job_id, "library", services.process))
+    await services.store.write(with_locks(lambda c: jobs.create(c, job_id, "library", services.process)))
     journal = Journal(services.store, jobs.Claim(job_id, "library", 0, 0, interrupted=False), JobState(), ())
     uncapped = Limit(scope="turn", account=f"turn:{job_id}:1", ceiling=None)  # the daily and monthly limits hold
     return services.session(journal, by, Policy(), lambda: uncapped, AsyncExitStack()).meter

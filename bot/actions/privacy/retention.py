@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -18,8 +19,10 @@ from engine.events import Pruned
 from engine.files.folders import walk
 from engine.run.state import RunState
 from engine.services import DAY
+from engine.store import jobs
 from engine.store import retention as queries
 from engine.store.base import Store
+from engine.store.locks import with_locks
 
 log = structlog.get_logger()
 
@@ -50,26 +53,30 @@ async def sweep(store: Store, data_dir: Path, settings: RetentionSettings, now: 
 
 
 async def _sweep_journals(store: Store, before: float) -> int:
+    async def write(work: Callable[[Connection], bool | None]) -> bool:
+        return bool(await store.write(with_locks(work)))
+
     pruned, after, kept = 0, "", await store.read(schedules.latest_successes)
     while page := await store.read(partial(queries.unpruned, ended_before=before, after=after, limit=BATCH_SIZE)):
         after = page[-1].id
-        await store.write(partial(queries.forget_failure_reasons, job_ids=[job.id for job in page], before=before))
+        await write(partial(queries.forget_failure_reasons, job_ids=[job.id for job in page], before=before))
         for job in (job for job in page if job.id not in kept):
             if queries.idle_since(job) < before:
-                pruned += await store.write(partial(_prune, job.id, before))
+                pruned += await write(partial(_prune, job.id, before))
             elif job.base_seq:  # a conversation that goes on doesn't need the events before its checkpoint
                 through = min(job.base_seq, job.presented_seq)
                 trim = partial(queries.trim_journal, job_id=job.id, through=through, before=before, limit=BATCH_SIZE)
-                while await store.write(trim):
+                while await write(trim):
                     pass
-    await store.write(partial(queries.trim_model_outcomes, before=before))
-    while await store.write(partial(queries.trim_past, before=before, limit=BATCH_SIZE)):
+    await write(partial(queries.trim_model_outcomes, before=before))
+    while await write(partial(queries.trim_past, before=before, limit=BATCH_SIZE)):
         pass
     return pruned
 
 
 def _prune(job_id: str, before: float, connection: Connection) -> bool:
     """Prunes a job unless it has woken since it was listed, and says whether it did."""
+    jobs.find(connection, job_id)  # locks the job, so that it stays at rest
     for job in queries.at_rest(connection, [job_id]):
         if queries.idle_since(job) < before:
             pruning.to_outline(connection, job)

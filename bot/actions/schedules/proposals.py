@@ -16,6 +16,7 @@ from engine.links import links
 from engine.requester import Requester
 from engine.run.lifecycle import require_short
 from engine.schema.limit import Spender
+from engine.store.locks import lock
 from engine.values import Refusal
 from purser_common.language import joined, phrase, plural_phrase
 
@@ -171,6 +172,8 @@ def require_chat(by: Requester) -> None:
 def require_room(context: Context, new: Schedule) -> None:
     is_reminder = new.kind == "reminder"
     most = MOST_REMINDERS if is_reminder else MOST_FOR_ONE_PERSON
+    # The person's own lock would not do, since an admin may save or restore one of theirs.
+    lock(context.connection, f"schedules of {new.person}")
     theirs = schedules.search(context.connection, person=new.person)
     if sum((one.kind == "reminder") == is_reminder for one in theirs) >= most:
         if is_reminder:

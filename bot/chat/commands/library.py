@@ -22,6 +22,7 @@ from engine.library import shelves
 from engine.library.shelves import EVERYONE, Document
 from engine.links import links
 from engine.run.starting import MOST_FILES
+from engine.store.locks import with_locks
 from engine.values import Refusal
 from purser_common.language import gettext, phrase, plural_phrase
 
@@ -140,4 +141,4 @@ async def _embed(request: Request, added: Sequence[Document]) -> None:
         await embedding.embed(request.services, request.requester, added)
     except Refusal as refusal:
         notice = escape("⚠ " + gettext("{refusal} Add it again later to finish that.", refusal=refusal))
-        await request.services.store.write(lambda connection: outbox.put(connection, request.address, notice))
+        await request.services.store.write(with_locks(lambda c: outbox.put(c, request.address, notice)))

@@ -26,6 +26,7 @@ from engine.schema.messages import Reply
 from engine.services import Services
 from engine.store import jobs
 from engine.store.base import Topic, wait_for
+from engine.store.locks import of_person, with_locks
 from engine.values import new_id
 
 EVALUATOR = Requester(person="purser:evaluation", name="Evaluation", admin=True)
@@ -128,14 +129,19 @@ class BlueprintRun:
         order = lifecycle.Order(objective, requester, job_id, self.revision.id, cap_usd=cap_usd)
         try:
             with store.signals.listening(Topic.PRESENT, lambda _: changed.set(), job_id):
-                await store.write(partial(lifecycle.start, services=self.services, order=order))
-                while not (ending := await store.write(partial(self._answer_or_end, job_id, cap_lowered))):
+                await store.write(
+                    with_locks(
+                        partial(lifecycle.start, services=self.services, order=order), of_person(requester.person)
+                    )
+                )
+                while not (ending := await store.write(with_locks(partial(self._answer_or_end, job_id, cap_lowered)))):
                     await wait_for(changed, LOOK_SECONDS)
             return ending
         finally:
-            await store.write(partial(_stop_if_live, job_id))
+            await store.write(with_locks(partial(_stop_if_live, job_id)))
 
     def _answer_or_end(self, run_id: str, cap_lowered: bool, connection: Connection) -> Ending | None:
+        jobs.find(connection, run_id)  # locks the run, so that its questions stay open
         state = RunState.load(connection, run_id)
         if state.end:
             return _ended(connection, run_id, state, cap_lowered)

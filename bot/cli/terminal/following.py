@@ -22,6 +22,7 @@ from engine.run import listing
 from engine.run.listing import Run
 from engine.run.state import RunState
 from engine.store import jobs
+from engine.store.locks import with_locks
 from engine.values import Refusal, shortened
 
 PIPE_SECONDS = 2  # how long a pipe that is open but silent gets to answer
@@ -59,18 +60,18 @@ class Follower:
         if visiting:
             for self._seen, event in first.events:
                 self._state.apply(event)
-            await self._store.write(partial(self._mirror, []))
+            await self._store.write(with_locks(partial(self._mirror, [])))
         while True:
             status = await self._store.read(self._status)
             ours = status.owner == self._services.process
             if not (ours or status.run.ended_at or (status.owner and session.is_alive(status.owner))):
-                await self._store.write(partial(self._take_over, status.owner))
+                await self._store.write(with_locks(partial(self._take_over, status.owner)))
                 continue
             for self._seen, event in status.events:
                 self._state.apply(event)
                 self._explain(event)
             if visiting and status.events:
-                await self._store.write(partial(self._mirror, [event for _, event in status.events]))
+                await self._store.write(with_locks(partial(self._mirror, [event for _, event in status.events])))
             await session.show_all()
             if status.run.ended_at or (status.asked and status.at_rest and not self._can_answer):
                 break
@@ -140,6 +141,7 @@ class Follower:
     def _mirror(self, events: list[Event], connection: Connection) -> None:
         """Gives the terminal its own copies of the messages that a run sends to the chat where it began."""
         services, address, run_id = self._services, self._session.channel.address, self._id
+        jobs.find(connection, run_id)  # locks the run, so that no question is settled before its copy is there
         run, state = listing.get(connection, run_id), RunState.load(connection, run_id)
         card, slot = cards.card(run, state, time.time()), f"copy:{address.key}"
         outbox.progress(connection, address, card, f"{slot}card", first_is_urgent=True)

@@ -20,6 +20,7 @@ from bot.web.api import blueprints, budgets, library, openapi, runs, skills, usa
 from bot.web.api.models import Problem
 from bot.web.api.operation import Call, Operation
 from bot.web.throttle import THROTTLE, Throttle
+from engine.store.locks import with_locks
 from engine.values import Refusal
 
 log = structlog.get_logger()
@@ -79,7 +80,7 @@ async def _serve(gateway: GatewayContext, operation: Operation, request: web.Req
         raise SignedOut("This needs a valid token, sent as Authorization: Bearer TOKEN.")
     if (now := gateway.services.clock()) - (holder.credential.used_at or 0) > NOTE_USE_SECONDS:
         await gateway.services.store.write(
-            lambda connection: credentials.note_use(connection, holder.credential.id, now)
+            with_locks(lambda connection: credentials.note_use(connection, holder.credential.id, now))
         )
     if operation.admin:
         holder.requester.require_admin()

@@ -25,6 +25,7 @@ from bot.web.throttle import THROTTLE
 from engine.model.scripted import Scripted
 from engine.requester import Requester
 from engine.services import Services
+from engine.store.locks import of_person, with_locks
 from engine.values import Refusal
 
 SESSION_COOKIE, NOTICE_COOKIE = "purser_session", "purser_notice"
@@ -90,7 +91,7 @@ class Visit:
         return await self.services.store.read(work)
 
     async def write(self, work: Callable[[Connection], T]) -> T:
-        return await self.services.store.write(work)
+        return await self.services.store.write(with_locks(work, of_person(self.viewer.person)))
 
     async def names(self) -> dict[str, str]:
         """Returns people's names by id: everyone's for an admin, and only their own for a member."""

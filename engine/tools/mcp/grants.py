@@ -9,6 +9,7 @@ from engine import questions
 from engine.requester import Requester
 from engine.store import jobs
 from engine.store import tables as t
+from engine.store.locks import lock
 from engine.values import Value, new_id
 
 SHARED = "shared"  # the owner of a sign-in that serves everyone; a person's id has a colon
@@ -54,8 +55,14 @@ def everyones(connection: Connection) -> list[Grant]:
     return [Grant.model_validate(dict(row._mapping)) for row in rows]
 
 
+def lock_sign_ins(connection: Connection, owner: str) -> None:
+    """Keeps others from making, refreshing or ending any of an owner's sign-ins."""
+    lock(connection, f"sign-ins {owner}")
+
+
 def put(connection: Connection, grant: Grant, by: Requester) -> int:
     """Stores a new sign-in, and wakes the jobs that wait for it. Returns how many there were."""
+    lock_sign_ins(connection, grant.owner)
     connection.execute(delete(t.grants).filter_by(owner=grant.owner, server=grant.server))
     connection.execute(insert(t.grants).values(grant.model_dump(mode="json")))
     waiting = [
@@ -65,6 +72,7 @@ def put(connection: Connection, grant: Grant, by: Requester) -> int:
         and grant.owner == (SHARED if asked.question.admin_only else asked.question.requester.person)
     ]
     for asked in waiting:
+        jobs.find(connection, asked.job_id)  # a job is locked before its questions
         closed = questions.close(connection, asked.job_id, asked.question.id, "lifted")
         jobs.append(connection, asked.job_id, [event.model_copy(update={"by": by.label}) for event in closed])
     return len(waiting)
@@ -77,6 +85,7 @@ def note_use(connection: Connection, grant: Grant, tools: Sequence[ListedTool], 
 
 def note_refusal(connection: Connection, grant: Grant, scopes: Sequence[str] | None) -> None:
     """Marks a grant as lapsed. With `scopes` it stays good, and the next sign-in asks for those too."""
+    lock_sign_ins(connection, grant.owner)
     if scopes is None:
         _change(connection, grant, lapsed=True)
     elif current := find(connection, grant.owner, grant.server):
@@ -88,6 +97,7 @@ def end(connection: Connection, owner: str, server: str | None = None) -> bool:
 
     The tokens move to a key that no connection reads, where they wait for `SignIns.revoke_ended`.
     """
+    lock_sign_ins(connection, owner)
     which = {"owner": owner} | ({} if server is None else {"server": server})
     records = t.oauth_records
     for key in connection.scalars(select(records.c.key).filter_by(**which, kind=TOKENS)).all():

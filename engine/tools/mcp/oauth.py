@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from engine.secrets import Masker, PersonalKeys
 from engine.store.base import Store
+from engine.store.locks import with_locks
 from engine.tools.mcp import grants
 from engine.tools.mcp.settings import McpServerSettings
 from engine.tools.mcp.transports import GuardedTransport
@@ -40,6 +41,7 @@ class Records:
         self, key: oauth.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
     ) -> bool:
         def swap(connection: Connection) -> bool:
+            grants.lock_sign_ins(connection, self.owner)
             if self._read(connection, key) != expected:
                 return False
             grants.delete_record(connection, str(key))
@@ -52,7 +54,8 @@ class Records:
             return True
 
         self._mask(key, value)
-        return await self.store.write(swap)
+        # The key has a lock too, because some records, such as the client's registration, serve every owner.
+        return await self.store.write(with_locks(swap, f"oauth {key}"))
 
     def _read(self, connection: Connection, key: oauth.StoreKey) -> str | None:
         """A value that another key file encrypted counts as absent, so its owner is asked to sign in again."""

@@ -12,6 +12,7 @@ from engine.requester import HOOK, Requester
 from engine.schema.question import Question
 from engine.secrets import Masker, PersonalKeys
 from engine.store.base import Store
+from engine.store.locks import with_locks
 from engine.tools.base import Tool, ToolError
 from engine.tools.mcp import grants
 from engine.tools.mcp.account_tools import Account, AccountTool, ConnectAccount
@@ -122,7 +123,7 @@ class SignIns:
                 revoked = await (await self.client(row.server, row.owner)).revoke(row.sealed)
             if not revoked:
                 log.warning("a service did not confirm that it has revoked a sign-in's tokens", server=row.server)
-            await self.store.write(partial(grants.delete_record, key=row.key))
+            await self.store.write(with_locks(partial(grants.delete_record, key=row.key)))
             confirmed = confirmed and revoked
         return confirmed
 
@@ -149,7 +150,7 @@ class SignIns:
 
     async def _note_use(self, grant: Grant, server: Server, *, called: bool) -> Sequence[ListedTool]:
         tools = self._listed(await server.session())
-        await self.store.write(lambda c: grants.note_use(c, grant, tools, self.clock(), called=called))
+        await self.store.write(with_locks(lambda c: grants.note_use(c, grant, tools, self.clock(), called=called)))
         return tools
 
     @asynccontextmanager
@@ -159,7 +160,7 @@ class SignIns:
         try:
             yield self.servers.signed_in(grant.server, grant.id, client.auth)
         except SignInNeeded as refused:
-            await self.store.write(partial(grants.note_refusal, grant=grant, scopes=refused.scopes))
+            await self.store.write(with_locks(partial(grants.note_refusal, grant=grant, scopes=refused.scopes)))
             raise
 
     def _listed(self, session: "Session") -> tuple[ListedTool, ...]:
