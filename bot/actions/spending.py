@@ -3,6 +3,7 @@
 A budget's managers also see everything that counted in that budget, in private.
 """
 
+import asyncio
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +22,8 @@ from engine.budget.usage import Spending
 from engine.requester import Requester
 from engine.run import listing
 from engine.run.listing import Run
-from engine.run.spending import Breakdown, Grouping, held
+from engine.run.spending import Breakdown, held
+from engine.run.totals import Totals
 from engine.schema.limit import Limit, Spender, Subject, Today
 from engine.store.base import Store
 from purser_common.language import phrase
@@ -41,7 +43,7 @@ class Report:
     since: date
     until: date
     of_everyone: bool
-    spent: Breakdown
+    spent: Totals
     held: int  # the part of the assumed cost that is open calls
     names: dict[str, str]  # of the people and other payers that have one, by id
     budget: str | None = None  # the one that it is about
@@ -97,18 +99,26 @@ class LimitUse:
 def report(connection: Connection, by: Requester, since: date, until: date, budget: Budget | None = None) -> Report:
     """What was spent from `since` to `until`, both included."""
     viewer, name = _viewer(by, budget), budget.name if budget else None
-    return _report_of(
-        connection, viewer, since, until, Breakdown.read(connection, viewer, since, until, budget=name), name
-    )
+    return _report_of(connection, viewer, since, until, Totals.read(connection, viewer, since, until, name), name)
 
 
 async def report_in_steps(
-    store: Store, by: Requester, since: date, until: date, groupings: Sequence[Grouping], budget: Budget | None = None
+    store: Store, by: Requester, since: date, until: date, budget: Budget | None = None
 ) -> Report:
     """The same report in several short reads, for a gateway that is asked about a period of any length."""
     viewer, name = _viewer(by, budget), budget.name if budget else None
-    spent = await Breakdown.load(store, viewer, since, until, groupings, name)
+    spent = await Totals.load(store, viewer, since, until, name)
     return await store.read(lambda connection: _report_of(connection, viewer, since, until, spent, name))
+
+
+async def as_csv(
+    store: Store, by: Requester, since: date, until: date, forecast: Forecast, budget: Budget | None = None
+) -> str:
+    """The period with a line for each combination of the groupings, which takes reading each of its calls."""
+    viewer, name = _viewer(by, budget), budget.name if budget else None
+    lines = await Breakdown.load(store, viewer, since, until, budget=name)
+    names = await store.read(lambda connection: _names_for(connection, viewer))
+    return await asyncio.to_thread(lines.as_csv, names, forecast, name)
 
 
 def outlook(connection: Connection, by: Requester, zone: tzinfo, now: float, budget: Budget | None = None) -> Outlook:
@@ -176,11 +186,14 @@ def _viewer(by: Requester, budget: Budget | None = None) -> Requester:
     return by if by.private else by.model_copy(update={"admin": False})
 
 
+def _names_for(connection: Connection, viewer: Requester) -> dict[str, str]:
+    if not viewer.admin:
+        return {viewer.person: viewer.label}
+    return {found.person: found.name for found in people.everyone(connection) if found.name} | OTHER_PAYERS
+
+
 def _report_of(
-    connection: Connection, viewer: Requester, since: date, until: date, spent: Breakdown, budget: str | None
+    connection: Connection, viewer: Requester, since: date, until: date, spent: Totals, budget: str | None
 ) -> Report:
-    if viewer.admin:
-        names = {found.person: found.name for found in people.everyone(connection) if found.name} | OTHER_PAYERS
-    else:
-        names = {viewer.person: viewer.label}
+    names = _names_for(connection, viewer)
     return Report(since, until, viewer.admin, spent, held(connection, viewer, since, until, budget), names, budget)

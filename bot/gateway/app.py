@@ -38,6 +38,7 @@ from channels.base import Channel, Loop
 from channels.errors import Misconfigured
 from channels.messages import Address
 from engine.engine import GRACE_SECONDS, Engine
+from engine.run import summing
 from engine.services import ChatTool, Services
 from engine.store.base import Store, Topic, read_by_key
 from engine.store.locks import with_locks
@@ -119,7 +120,7 @@ async def running(
         inbox = Inbox(context, engine.probation)
         await start_loops(inbox.run)
         if serving:
-            await start_loops(lambda: _delete_old_rows(store))
+            await start_loops(lambda: _delete_old_rows(store), partial(summing.keep_up, store, services.clock))
         if serving and config.retention.file_days:
             await start_loops(lambda: retention.keep_up(store, config.data_dir, config.retention))
         for channel in channels:

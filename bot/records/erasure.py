@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Table, case, delete, exists, func, or_, selec
 from bot.records import audit, budgets
 from bot.records.people import Person
 from bot.records.personal_data import PersonalData
+from engine.run import summing
 from engine.store import tables as t
 from engine.store.retention import REASON_REMOVED
 
@@ -71,6 +72,7 @@ def make_anonymous(connection: Connection, data: PersonalData, known: Person, al
         return key.removesuffix(person) + alias if key.endswith(f":{person}") else key
 
     _blank_failures(connection, person)
+    summing.forget(connection, person)
     for call in connection.execute(select(t.calls.c.id, t.calls.c.accounts).where(theirs[t.calls])).all():
         accounts = [renamed(key) for key in call.accounts]
         connection.execute(update(t.calls).filter_by(id=call.id).values(person=alias, accounts=accounts))

@@ -27,8 +27,9 @@ IMPERSONAL = (
     t.hooks,
     t.hook_deliveries,
 )
-# A row of these tables tells of several people's runs. `learning_data` picks out one person's.
-MIXED = (t.skill_reports,)
+# A row of these tables tells of several people's runs. `learning_data` picks out one person's from the reports.
+# The sums only repeat what is in `calls`.
+MIXED = (t.skill_reports, t.spending_sums)
 
 _SECRET_COLUMNS = {t.personal_keys.c.sealed, t.credentials.c.digest, t.people.c.pairing_code, t.oauth_records.c.sealed}
 _INDEX_COLUMNS = {t.library_passages.c.terms, t.library_vectors.c.signs, t.library_vectors.c.vectors}

@@ -2,8 +2,9 @@
 
 import csv
 import io
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property, partial
@@ -23,9 +24,46 @@ GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
 _INDEXED = ("day", "person", "chat", "budget", "blueprint", "model", "stage")  # as in `ix_calls_spending`
 CALLS_IN_A_READ = 20_000  # a read also takes the rest of the day on which it reaches this number
 
+Figures = Sequence[int]  # one for each of `SUMS`
+
+
+class Grouped(ABC):
+    """A period's spending, which can be listed by a grouping."""
+
+    @property
+    @abstractmethod
+    def _figures(self) -> list[Figures]:
+        """Parts that add up to the total."""
+
+    @abstractmethod
+    def _grouped(self, grouping: Grouping) -> dict[str | None, list[Figures]]:
+        """For each of the grouping's values, parts that add up to its figures."""
+
+    @property
+    def total(self) -> Spending:
+        return _summed(None, self._figures)
+
+    def by(self, grouping: Grouping) -> list[Spending]:
+        """Days come oldest first, and every other grouping costliest first.
+
+        A call is in the row of each budget that it counted in, so the budgets' rows may add up to more than the total.
+        """
+        summed = (_summed(key, figures) for key, figures in self._grouped(grouping).items())
+        return sorted(summed, key=lambda group: (0 if grouping == "day" else -group.cost, group.key or ""))
+
+    def daily(self, since: date, until: date) -> list[tuple[date, int]]:
+        """The cost of each day, including the days on which nothing was spent."""
+        return [(day, spent.cost) for day, spent in self.each_day(since, until)]
+
+    def each_day(self, since: date, until: date) -> list[tuple[date, Spending]]:
+        """All the figures of each day, including the days on which nothing was spent."""
+        spent, nothing = {day.key: day for day in self.by("day")}, _summed(None, ())
+        days = (since + timedelta(days=offset) for offset in range((until - since).days + 1))
+        return [(day, spent.get(day.isoformat(), nothing)) for day in days]
+
 
 @dataclass(frozen=True)
-class Breakdown:
+class Breakdown(Grouped):
     """The calls of a period, summed into one row for each combination of the groupings' values.
 
     A blueprint goes by its current name, and is None outside a run. An admin gets everyone's calls, and a member their
@@ -49,12 +87,8 @@ class Breakdown:
         leading = _INDEXED[: max(map(_INDEXED.index, groupings), default=0) + 1]
         columns = [calls.c.budgets.label(name) if name == "budget" else calls.c[name] for name in leading]
         in_period = select(*columns, *(figure.label(f"sum_{number}") for number, figure in enumerate(SUMS)))
-        in_period = in_period.where(calls.c.day.between(str(since), str(until)))
-        if not viewer.admin:
-            in_period = in_period.where(calls.c.person == viewer.person)
-        if budget:
-            in_period = in_period.where((" " + calls.c.budgets + " ").contains(f" {budget} ", autoescape=True))
-        sums = in_period.group_by(*columns).subquery()
+        selected = _selected(since, until, None if viewer.admin else viewer.person, budget)
+        sums = in_period.where(*selected).group_by(*columns).subquery()
         keys = [sums.c[name] for name in groupings]
         shown = (_as_shown(key, budget) for key in keys)
         query = select(*shown, *map(func.sum, list(sums.c)[len(columns) :]))
@@ -70,52 +104,25 @@ class Breakdown:
         groupings: Sequence[Grouping] = GROUPINGS,
         budget: str | None = None,
     ) -> Self:
-        """Reads the period some days at a time, so that chats get their turn at the store's few connections."""
+        """Reads the period in several short reads."""
 
-        def some_days(first: date, connection: Connection) -> tuple[date, Sequence[Any]]:
-            days = select(calls.c.day).where(calls.c.day.between(str(first), str(until))).order_by(calls.c.day)
-            last = date.fromisoformat(connection.scalar(days.offset(CALLS_IN_A_READ).limit(1)) or str(until))
-            return last, cls.read(connection, viewer, first, last, groupings, budget).rows
+        def rows_of(connection: Connection, first: date, last: date) -> Sequence[Any]:
+            return cls.read(connection, viewer, first, last, groupings, budget).rows
 
-        rows: list[Any] = []
-        while True:
-            last, found = await store.read(partial(some_days, since))
-            rows += found
-            if last == until:
-                return cls(rows)
-            since = last + timedelta(days=1)
+        return cls([row async for rows in read_in_steps(store, since, until, rows_of) for row in rows])
 
     @cached_property
-    def _figures(self) -> list[tuple[int, ...]]:
+    def _figures(self) -> list[Figures]:
         return [row[-len(SUMS) :] for row in self.rows]
 
-    @property
-    def total(self) -> Spending:
-        return _summed(None, self._figures)
-
-    def by(self, grouping: Grouping) -> list[Spending]:
-        """Days come oldest first, and every other grouping costliest first.
-
-        A call is in the row of each budget that it counted in, so the budgets' rows may add up to more than the total.
-        """
+    def _grouped(self, grouping: Grouping) -> dict[str | None, list[Figures]]:
         column = self.rows[0]._fields.index(grouping) if self.rows else 0
         groups = defaultdict(list)
         for row, figures in zip(self.rows, self._figures, strict=True):
             key = row[column]
             for one in key.split() if key and grouping == "budget" else (key,):
                 groups[one].append(figures)
-        summed = [_summed(key, figures) for key, figures in groups.items()]
-        return summed if grouping == "day" else sorted(summed, key=lambda group: (-group.cost, group.key or ""))
-
-    def daily(self, since: date, until: date) -> list[tuple[date, int]]:
-        """The cost of each day, including the days on which nothing was spent."""
-        return [(day, spent.cost) for day, spent in self.each_day(since, until)]
-
-    def each_day(self, since: date, until: date) -> list[tuple[date, Spending]]:
-        """All the figures of each day, including the days on which nothing was spent."""
-        spent, nothing = {day.key: day for day in self.by("day")}, _summed(None, ())
-        days = (since + timedelta(days=offset) for offset in range((until - since).days + 1))
-        return [(day, spent.get(day.isoformat(), nothing)) for day in days]
+        return groups
 
     def as_csv(self, names: Mapping[str, str], forecast: Forecast | None = None, budget: str | None = None) -> str:
         """Writes a line for each row of a breakdown by all groupings. `names` has people's names by their ids.
@@ -144,6 +151,34 @@ class Breakdown:
         return out.getvalue()
 
 
+def by_every_grouping(
+    connection: Connection, since: date, until: date, person: str | None = None, budget: str | None = None
+) -> Sequence[Any]:
+    """A row of `GROUPINGS` and `SUMS` for each kind of call in the period. Blueprints go by their ids."""
+    columns = {name: calls.c["budgets" if name == "budget" else name] for name in _INDEXED}
+    shown = (_as_shown(columns[name], None) if name == "chat" else columns[name].label(name) for name in GROUPINGS)
+    query = select(*shown, *SUMS).where(*_selected(since, until, person, budget))
+    return connection.execute(query.group_by(*columns.values())).all()
+
+
+async def read_in_steps(
+    store: Store, since: date, until: date, rows_of: Callable[[Connection, date, date], Sequence[Any]]
+) -> AsyncIterator[Sequence[Any]]:
+    """Reads a period some days at a time, so that chats get their turn at the store's few connections."""
+
+    def some_days(first: date, connection: Connection) -> tuple[date, Sequence[Any]]:
+        days = select(calls.c.day).where(calls.c.day.between(str(first), str(until))).order_by(calls.c.day)
+        last = date.fromisoformat(connection.scalar(days.offset(CALLS_IN_A_READ).limit(1)) or str(until))
+        return last, rows_of(connection, first, last)
+
+    while True:
+        last, rows = await store.read(partial(some_days, since))
+        yield rows
+        if last == until:
+            return
+        since = last + timedelta(days=1)
+
+
 def held(connection: Connection, viewer: Requester, since: date, until: date, budget: str | None = None) -> int:
     """What is reserved for the period's open calls. That part of the assumed cost will be known in a moment."""
     # Only open calls have a deadline. There are few of them, and a condition on the day would miss that index.
@@ -157,6 +192,15 @@ def held(connection: Connection, viewer: Requester, since: date, until: date, bu
         and (viewer.admin or call.person == viewer.person)
         and (not budget or budget in (call.budgets or "").split())
     )
+
+
+def _selected(since: date, until: date, person: str | None, budget: str | None) -> list[ColumnElement[bool]]:
+    conditions: list[ColumnElement[bool]] = [calls.c.day.between(str(since), str(until))]
+    if person is not None:
+        conditions.append(calls.c.person == person)
+    if budget:
+        conditions.append((" " + calls.c.budgets + " ").contains(f" {budget} ", autoescape=True))
+    return conditions
 
 
 def _as_shown(key: ColumnElement[str], budget: str | None) -> ColumnElement[str]:
@@ -178,7 +222,7 @@ def _current_name(blueprint: ColumnElement[str]) -> ColumnElement[str]:
     return func.coalesce(name, blueprint).label("blueprint")
 
 
-def _summed(key: str | None, figures: Sequence[tuple[int, ...]]) -> Spending:
+def _summed(key: str | None, figures: Sequence[Figures]) -> Spending:
     return Spending(key, *([int(sum(column)) for column in zip(*figures, strict=True)] or [0] * len(SUMS)))
 
 

@@ -18,7 +18,7 @@ async def read_usage(call: Call) -> models.Usage:
     since, until = call.given.since or today.replace(day=1), call.given.until or today
     services, by = call.services, call.given.by
     budget = await call.ask(budgets.to_report_on, call.given.budget) if call.given.budget else None
-    report = await spending.report_in_steps(services.store, call.by, since, until, [by], budget)
+    report = await spending.report_in_steps(services.store, call.by, since, until, budget)
     outlook = await services.store.read(
         lambda connection: spending.outlook(connection, call.by, services.periods.zone, services.clock(), budget)
     )

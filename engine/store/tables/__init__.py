@@ -19,6 +19,7 @@ from engine.store.tables.library import library_documents, library_passages, lib
 from engine.store.tables.messaging import chats, inbox, outbox, schedules, watched_pages
 from engine.store.tables.named_budgets import budget_entries, budgets
 from engine.store.tables.oauth import grants, oauth_records
+from engine.store.tables.spending import spending_sums
 from engine.store.tables.webhooks import hook_deliveries, hooks
 from engine.store.tables.work import events, feedback, jobs, questions, runs
 
@@ -61,6 +62,7 @@ __all__ = [
     "skill_reports",
     "skill_uses",
     "skill_versions",
+    "spending_sums",
     "waiters",
     "watched_pages",
 ]

@@ -4,6 +4,8 @@ from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer
 
 from engine.store.tables.base import metadata, required
 
+_WRITTEN_OFF = text("state = 'written_off'")
+
 accounts = Table(
     "accounts",
     metadata,
@@ -49,6 +51,7 @@ calls = Table(
         *("cost", "reserved", "input_tokens", "output_tokens", "cached_tokens"),
     ),
     Index("ix_calls_assumed", "state", "day", sqlite_where=text("state = 'at_most'")),
+    Index("ix_calls_written_off", "state", "day", sqlite_where=_WRITTEN_OFF, postgresql_where=_WRITTEN_OFF),
 )
 
 # How each configured model's recent calls ended, by the hour. The Health page reads it.

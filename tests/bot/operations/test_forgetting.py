@@ -37,7 +37,7 @@ TIDIED_ANYWAY = {
 KEPT = {
     *(t.jobs, t.runs, t.accounts, t.calls, t.feedback, t.audit, t.people, t.personal_keys, t.memories, t.chats),
     *(t.blueprints, t.revisions, t.skill_versions, t.skill_files, t.skill_reports, t.skill_uses, t.facts),
-    *(t.budgets, t.budget_entries),
+    *(t.budgets, t.budget_entries, t.spending_sums),
     *(t.grants, t.oauth_records),
     *(t.library_shelves, t.library_documents, t.library_passages, t.library_vectors),
 }

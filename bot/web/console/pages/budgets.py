@@ -38,7 +38,7 @@ async def _form(visit: Visit, budget: Budget) -> web.Response:
     services, config = visit.services, visit.gateway.config
     today = services.periods.today(services.clock())
     since = today - timedelta(days=RECENT_DAYS)
-    recent = await spending.report_in_steps(services.store, visit.viewer, since, today, ["chat"])
+    recent = await spending.report_in_steps(services.store, visit.viewer, since, today)
     everyone = await visit.ask(people.listed)
     admitted = [found.person for found, role in everyone if role in ("admin", "member")]
     active = {row.key for row in recent.spent.by("chat") if row.key} - {found.person for found, _ in everyone}

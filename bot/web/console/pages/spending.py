@@ -1,6 +1,5 @@
 """The Spending page, its export, and the page for writing off assumed costs."""
 
-import asyncio
 from datetime import date, timedelta
 
 from aiohttp import web
@@ -12,25 +11,20 @@ from engine.budget import assumed
 from engine.budget.assumed import Selection
 from engine.budget.named import Budget
 from engine.budget.usage import days_of
-from engine.run.spending import GROUPINGS, Grouping
+from engine.run.spending import Grouping
 from engine.values import Refusal
 
 PERIODS = {"7": "7 days", "30": "30 days", "90": "90 days", "month": "This month", "last-month": "Last month"}
 LONGEST_DAYS = 366
-_KINDS_OF_WORK: tuple[Grouping, ...] = ("blueprint", "model", "stage")
+_LISTED: tuple[Grouping, ...] = ("chat", "budget", "blueprint", "model", "stage")
 
 
 async def show(visit: Visit) -> web.Response:
     services, (period, problem) = visit.services, _period_or_usual(visit, "30")
     budget = await _budget(visit)
-    # One report by all the groupings would have tens of thousands of rows in a busy month.
-    report, work = await asyncio.gather(
-        _report(visit, period, budget, "day", "person", "chat", "budget"),
-        _report(visit, period, budget, *_KINDS_OF_WORK),
-    )
+    report = await spending.report_in_steps(services.store, visit.viewer, *period, budget)
     lists = {"person": report.spent.by("person")} if report.of_everyone else {}
-    lists |= {grouping: report.spent.by(grouping) for grouping in ("chat", "budget")}
-    lists |= {grouping: work.spent.by(grouping) for grouping in _KINDS_OF_WORK}
+    lists |= {grouping: report.spent.by(grouping) for grouping in _LISTED}
     if budget or not any(row.key for row in lists["budget"]):
         del lists["budget"]
     managed = await visit.ask(budgets.managed)
@@ -58,16 +52,10 @@ async def show(visit: Visit) -> web.Response:
 
 async def export(visit: Visit) -> web.Response:
     budget = await _budget(visit)
-    report, outlook = await _report(visit, _period(visit, "30"), budget, *GROUPINGS), await _outlook(visit, budget)
+    (since, until), outlook = _period(visit, "30"), await _outlook(visit, budget)
+    text = await spending.as_csv(visit.services.store, visit.viewer, since, until, outlook.forecast, budget)
     # Without a byte order mark, Excel reads the names in the machine's own code page.
-    text = "\ufeff" + await asyncio.to_thread(report.spent.as_csv, report.names, outlook.forecast, report.budget)
-    return visit.attachment(f"spending-{report.since}-{report.until}.csv", "text/csv", text)
-
-
-async def _report(
-    visit: Visit, period: tuple[date, date], budget: Budget | None, *groupings: Grouping
-) -> spending.Report:
-    return await spending.report_in_steps(visit.services.store, visit.viewer, *period, groupings, budget)
+    return visit.attachment(f"spending-{since}-{until}.csv", "text/csv", "\ufeff" + text)
 
 
 async def _budget(visit: Visit) -> Budget | None:
