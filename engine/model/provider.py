@@ -2,8 +2,12 @@
 
 import asyncio
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
 from functools import cache
 from typing import Any
+from uuid import uuid4
 
 from engine.model import isolation
 from engine.model.attempt import Attempt
@@ -16,7 +20,7 @@ from engine.model.messages import ModelError, Recording, Request, Transcript
 from engine.model.raw_response import intercept_responses
 from engine.model.reasoning import separate
 from engine.model.streaming import CallNumbers, PartialText, is_commentary, silence_timeout
-from engine.model.transport import use_own_transport
+from engine.model.transport import Connections, use_own_transport
 from engine.schema.blueprint import Stage
 from engine.schema.messages import Message, Reply
 from purser_common.language import phrase
@@ -38,12 +42,30 @@ def _bundled_tokenizer(name: str) -> Any:
         return tiktoken.get_encoding(name)
 
 
+async def _unlogged(litellm: Any, function: str, /, **arguments: Any) -> Any:
+    """Calls one of litellm's functions, and keeps the call from litellm's logging worker.
+
+    The process has one such worker, which abandons its task whenever another event loop uses it. A call is logged
+    only by whoever claims it first, and the ledger is the record here.
+    """
+    log, arguments = litellm.utils.function_setup(
+        function,
+        litellm.utils.Rules(),
+        datetime.now(),  # noqa: DTZ005  # litellm subtracts it from times that have no zone
+        litellm_call_id=str(uuid4()),
+        **arguments,
+    )
+    log.claim_async_success_log()
+    return await getattr(litellm, function)(**arguments, litellm_logging_obj=log)
+
+
 class LiteLlm:
     """The Provider for real models."""
 
     def __init__(self) -> None:
         self._library: Any = None
         self._loading = asyncio.Lock()
+        self._connections = Connections()
         # The models whose last reply closed a reasoning tag that it never opened, as their next one will too.
         self._begin_in_reasoning: set[str] = set()
 
@@ -68,20 +90,11 @@ class LiteLlm:
         return self._library
 
     async def close(self) -> None:
-        if self._library:
-            from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER
-
-            with isolation.silenced():
-                await GLOBAL_LOGGING_WORKER.stop(discard_pending=True)
-                await self._library.close_litellm_async_clients()
-            self._library.in_memory_llm_clients_cache.flush_cache()  # or the next call would get a closed client
-            # litellm keeps this one, for streams, outside its cache. It makes a new one when it next needs it.
-            if streams := vars(self._library).pop("module_level_aclient", None):
-                await streams.close()
+        await self._connections.close()
 
     async def complete(self, request: Request) -> Reply:
         litellm = await self._loaded()
-        with isolation.silenced(), as_model_errors(attempt := Attempt(request.model, request.api_key)):
+        with self._making(attempt := Attempt(request.model, request.api_key)):
             arguments = connection_arguments(litellm, attempt, request.headers) | arguments_of(request)
             if not request.tools:
                 arguments.pop("parallel_tool_calls", None)  # providers refuse it where there is nothing to call
@@ -92,7 +105,7 @@ class LiteLlm:
                     )
                     message, finish, usage = await self._streamed(draft, arguments, attempt)
                 else:
-                    response = await litellm.acompletion(**arguments)
+                    response = await _unlogged(litellm, "acompletion", **arguments)
                     (message, finish), usage = first_choice(response), getattr(response, "usage", None)
             if failure := reported_failure(attempt):
                 raise failure
@@ -112,22 +125,24 @@ class LiteLlm:
 
     async def transcribe(self, recording: Recording) -> Transcript:
         litellm = await self._loaded()
-        with isolation.silenced(), as_model_errors(attempt := Attempt(recording.model)):
+        with self._making(attempt := Attempt(recording.model)):
             arguments = connection_arguments(litellm, attempt, recording.headers)
             async with asyncio.timeout(recording.model.settings.timeout_seconds):
-                response = await litellm.atranscription(file=(recording.name, recording.data), **arguments)
+                response = await _unlogged(
+                    litellm, "atranscription", file=(recording.name, recording.data), **arguments
+                )
         seconds = getattr(getattr(response, "usage", None), "seconds", None) or getattr(response, "duration", None)
         return Transcript(clean_copy(response.text or ""), float(seconds) if seconds else None)
 
     async def embed(self, request: Texts) -> Embeddings:
         litellm, model = await self._loaded(), request.model
         try:
-            with isolation.silenced(), as_model_errors(attempt := Attempt(model)):
+            with self._making(attempt := Attempt(model)):
                 arguments = connection_arguments(litellm, attempt, request.headers)
                 if arguments.pop("num_ctx", None):  # litellm has Ollama's embeddings under its other route
                     arguments["model"] = arguments["model"].replace("ollama_chat/", "ollama/", 1)
                 async with asyncio.timeout(model.settings.timeout_seconds):
-                    response = await litellm.aembedding(input=list(request.texts), **arguments)
+                    response = await _unlogged(litellm, "aembedding", input=list(request.texts), **arguments)
         except ModelError as error:
             error.args = (str(error).replace(f"[models.{model.name}]", f"[{model.name}]"),)
             raise
@@ -160,6 +175,11 @@ class LiteLlm:
                 found[key] = f"{model.settings.model} takes no temperature while it reasons"
         return found
 
+    @contextmanager
+    def _making(self, attempt: Attempt) -> Iterator[None]:
+        with isolation.silenced(), self._connections.in_use(), as_model_errors(attempt):
+            yield
+
     async def _loaded(self) -> Any:
         """Imports litellm in a thread, since in the event loop it would hold up every chat for seconds."""
         async with self._loading:
@@ -171,7 +191,9 @@ class LiteLlm:
         litellm, reader = self._library, attempt.reader
         chunks, calls, finish, reasoning = [], CallNumbers(), None, []
         async with silence_timeout(attempt):
-            stream = await litellm.acompletion(**arguments, stream=True, stream_options={"include_usage": True})
+            stream = await _unlogged(
+                litellm, "acompletion", **arguments, stream=True, stream_options={"include_usage": True}
+            )
             attempt.prepared = True
             try:
                 async for chunk in stream:

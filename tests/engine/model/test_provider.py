@@ -10,6 +10,7 @@ from aiohttp.test_utils import RawTestServer
 
 from engine.model.catalog import Catalog, ModelSettings
 from engine.model.messages import ModelError, Recording, Request
+from engine.model.provider import LiteLlm
 from engine.schema.blueprint import Stage
 from engine.schema.messages import Usage
 from tests.fakes.provider import API_KEY, Answer, Failure, Gate, call, together
@@ -322,6 +323,28 @@ async def test_it_works_again_after_closing(client, provider, name):
     await client.complete(asking(provider, name))
     await client.close()
     assert (await client.complete(asking(provider, name))).text == "Output of n1"
+
+
+@every_way
+async def test_a_call_leaves_no_worker_for_another_event_loop_to_abandon(client, provider, name, streamed):
+    await client.complete(asking(provider, name, streamed))
+    await client.complete(asking(provider, name, streamed))  # by now, whatever the first one set off has started
+    assert not [task for task in asyncio.all_tasks() if "LoggingWorker" in repr(task)]
+
+
+@every_way
+async def test_a_call_outlives_a_client_in_another_event_loop(client, provider, name, streamed):
+    async def call_and_close():
+        reply = await (other := LiteLlm()).complete(asking(provider, name, streamed))
+        await other.close()
+        return reply
+
+    provider.next(Answer("Still here", gate=(gate := Gate())))
+    held = asyncio.create_task(client.complete(asking(provider, name, streamed)))
+    await gate.reached.wait()
+    assert (await asyncio.to_thread(asyncio.run, call_and_close())).text == "Output of n1"
+    gate.open()
+    assert (await held).text == "Still here"
 
 
 @pytest.mark.parametrize(
