@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
@@ -61,19 +60,19 @@ class Stages:
             return outcome
         assert isinstance(outcome.value, Plan)
         planned = await planning.adopt(self._services, self._journal.claim.id, outcome.value, state.start.revises)
-        await self._journal.append(planned)
+        await self._journal.append_with_next(planned)
         return None
 
     async def execute(self, node: NodeState) -> Pause | None:
         name = node.node.id
         if node.phase != "working":
-            await self._journal.commit(partial(self._begin, node))
+            await self._begin(node)
         thread, purpose = f"execute/{name}/{node.attempt}", Purpose("execute", name)
         match outcome := await self._work(thread, purpose, lambda: briefs.execute(self._state, node), self._images()):
             case Done():
                 files = evidence.files_of(evidence.threads_of(self._state, thread))
                 sent = () if outcome.silent else files or node.files
-                await self._journal.append(NodeExecuted(node=name, output=outcome.text, files=sent))
+                await self._journal.append_with_next(NodeExecuted(node=name, output=outcome.text, files=sent))
             case Failed():
                 await self._journal.append(NodeAbandoned(node=name, reason=outcome.reason))
             case _:
@@ -109,7 +108,7 @@ class Stages:
         if not isinstance(outcome, Done):
             return outcome
         files = evidence.files_of(evidence.threads_of(self._state, thread))
-        await self._journal.append(Composed(text=outcome.text, files=files))
+        await self._journal.append_with_next(Composed(text=outcome.text, files=files))
         return None
 
     async def check(self) -> Failed | Pause | None:
@@ -122,13 +121,20 @@ class Stages:
         )
         if not isinstance(verdict, Verdict):
             return verdict
-        await self._journal.append(Checked(verdict=verdict))
+        await self._journal.append_with_next(Checked(verdict=verdict))
         return None
 
-    def _begin(self, node: NodeState, connection: Connection) -> list[Event]:
-        if skill := self._state.skills.get(node.node.skill):
+    async def _begin(self, node: NodeState) -> None:
+        started = NodeStarted(node=node.node.id, attempt=node.attempt + 1)
+        if (skill := self._state.skills.get(node.node.skill)) is None:
+            await self._journal.append_with_next(started)
+            return
+
+        def with_receipt(connection: Connection) -> list[Event]:
             skill_uses.write_receipt(connection, self._journal.claim.id, node.node.id, skill)
-        return [NodeStarted(node=node.node.id, attempt=node.attempt + 1)]
+            return [started]
+
+        await self._journal.commit(with_receipt)
 
     async def _file_samples(self, node: NodeState) -> list[str]:
         workspaces, found = self._services.workspaces, []
@@ -145,7 +151,7 @@ class Stages:
         if done or self._state.blueprint.evidence == "off":
             return
         if trace := await tracing.traced(self._services, self._journal.claim.id, self._state, node, text, files):
-            await self._journal.append(trace)
+            await self._journal.append_with_next(trace)
 
     def _check_by_code(self, text: str, trace: Traced | None) -> Verdict | None:
         """The rejections that need no model."""

@@ -43,6 +43,7 @@ SET_ASIDE = phrase(
 )
 LAST_WRITES_SECONDS = 10
 STORE_RETRY_SECONDS = 1
+CARRY_SECONDS = 0.25
 
 # The claim, the events to fold, and the state to fold them into if that is not an empty one.
 Taken = tuple[Claim, list[tuple[int, Event]], JobState | None]
@@ -123,7 +124,7 @@ async def _advance(
         async with asyncio.TaskGroup() as group:
             journal: Journal[Any] = Journal(store, claim, state, past)
             work.journal, journal.on_progress = journal, work.trial.end if work.trial.deaths else None
-            watching = group.create_task(_watch(work, journal))
+            watching = [group.create_task(_watch(work, journal)), group.create_task(_flush_soon(journal))]
             one_pass = advance_run if claim.kind == "run" else advance_conversation
             acted_on = -1
             # What came in during a pass may have been folded in too late to be acted on.
@@ -131,7 +132,8 @@ async def _advance(
                 acted_on = journal.outside_events
                 wake_at = await patiently(lambda: one_pass(services, journal))
             seen = journal.seen
-            watching.cancel()
+            for task in watching:
+                task.cancel()
         due = await patiently(lambda: _write(services, claim, lambda db: jobs.release(db, claim, seen, wake_at)))
         work.rested = journal
     except* Fenced:
@@ -178,6 +180,18 @@ async def _watch(work: Work, journal: Journal[Any]) -> None:
     while True:
         await wait_for(work.poked, None)
         await journal.refresh()
+
+
+async def _flush_soon(journal: Journal[Any]) -> None:
+    """Stores progress that was left to the next commit, if that is slow to come. A card and a Stop need it."""
+    carried = asyncio.Event()
+    journal.on_carried = carried.set
+    while True:
+        await wait_for(carried, None)
+        seen = journal.seen
+        await asyncio.sleep(CARRY_SECONDS)
+        if journal.seen == seen:
+            await journal.flush()
 
 
 def _give_up(connection: Connection, claim: Claim) -> None:

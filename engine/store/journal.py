@@ -37,25 +37,26 @@ class Journal(Generic[State]):
         self.news = asyncio.Event()  # set when events from outside have been folded in
         self.outside_events = 0  # how many, since the job was claimed
         self.on_progress: Callable[[], None] | None = None  # called after a commit that shows progress
+        self.on_carried: Callable[[], None] | None = None  # called when an event that people see begins to wait
         self._one_at_a_time = asyncio.Lock()
-        self._carried: Event | None = None  # folded in, and waiting for a transaction
-        self._tried = False  # whether a transaction has already tried to store the carried event
+        self._carried: list[Event] = []  # folded in, and waiting for a transaction
+        self._tried = False  # whether a transaction has already tried to store any of those
         self._fold(past)
 
     async def append(self, *events: Event) -> None:
         await self.commit(lambda _: events)
 
     async def append_with_next(self, event: Event) -> None:
-        """Folds `event` in now, and stores it with the next `commit`, `write` or `flush`, which saves a sync to disk.
+        """Folds `event` in now, and stores it with the next `commit`, `write` or `flush`, which saves a commit.
 
         It is for an event that costs nothing to make again after a crash, and whose order among events from outside
         doesn't matter. The caller must not act on it before that transaction.
         """
-        if self._carried or self._one_at_a_time.locked():
-            await self.append(event)
-        else:
+        async with self._one_at_a_time:  # so that events are folded in the order in which they are stored
             self.state.apply(event)
-            self._carried, self._tried = event, False
+            self._carried.append(event)
+        if event.SHOWN and self.on_carried:
+            self.on_carried()
 
     async def write(self, work: Callable[[Connection], T]) -> T:
         """A transaction with no events of its own. Raises Fenced."""
@@ -89,23 +90,23 @@ class Journal(Generic[State]):
         def transaction(connection: Connection) -> tuple[list[tuple[int, Event]], list[tuple[int, Event]]]:
             if may_guess(connection):
                 jobs.expect(connection, self.claim, seen)
-                events = [*filter(None, [carried]), *work(connection)]
+                events = [*carried, *work(connection)]
                 jobs.append_after(connection, self.claim, seen, events)
                 return [], list(enumerate(events, seen + 1))
             if pipeline_of(connection):
                 jobs.last_seq(connection, self.claim.id, self.claim.fence)  # the job's row is locked before any other
-            # An earlier commit whose caller was cancelled may have stored the carried event already.
-            unstored = [carried] if carried and not (tried and self._is_stored(connection, carried, seen)) else []
-            events = [*unstored, *work(connection)]
+            # An earlier commit whose caller was cancelled may have stored carried events already.
+            stored = [event for _, event in jobs.read(connection, self.claim.id, seen)] if tried else []
+            events = [*(event for event in carried if event not in stored), *work(connection)]
             first = jobs.append(connection, self.claim.id, events, fence=self.claim.fence) - len(events) + 1
             missed = jobs.read(connection, self.claim.id, seen)[: first - seen - 1] if first > seen + 1 else []
             return missed, list(enumerate(events, first))
 
         async with self._one_at_a_time:
-            seen, carried, tried, self._tried = self.seen, self._carried, self._tried, True
+            seen, carried, tried, self._tried = self.seen, self._carried.copy(), self._tried, bool(self._carried)
             missed, own = await self._transact(transaction)
             self._fold([*missed, *own])
-            self._carried = None
+            self._carried, self._tried = [], False
             if self.on_progress and any(jobs.is_progress(event) for _, event in own):
                 self.on_progress()
             if missed:
@@ -118,10 +119,7 @@ class Journal(Generic[State]):
     async def _transact(self, work: Callable[[Connection], T]) -> T:
         return await patiently(lambda: self.store.write(optimistic(work, of_job(self.claim.id))))
 
-    def _is_stored(self, connection: Connection, event: Event, after: int) -> bool:
-        return any(stored == event for _, stored in jobs.read(connection, self.claim.id, after))
-
     def _fold(self, events: Sequence[tuple[int, Event]]) -> None:
         for self.seen, event in events:
-            if not self._carried or event != self._carried:
+            if event not in self._carried:
                 self.state.apply(event)
