@@ -23,7 +23,7 @@ from engine.budget.settings import BudgetSettings, budget_name
 from engine.money import DOLLAR, AmbiguousAmount, PositiveUsd, dollars, micro
 from engine.requester import HOOK, Requester
 from engine.schema.limit import Period, Today
-from engine.store.locks import exclude_all
+from engine.store.locks import exclude_all, lock, of_account
 from engine.values import Refusal, did_you_mean, id_for, shortened
 from purser_common.language import joined, phrase
 
@@ -115,7 +115,7 @@ def raise_limit(
             "month": phrase("The budget {budget} has no monthly limit to raise.", budget=budget.name),
         }
         raise Refusal(texts[period], code="no_such_limit")
-    exclude_all(context.connection)
+    lock(context.connection, of_account(limit.account))
     [balance] = ledger.balances(context.connection, [limit])
     before, after = balance.ceiling, balance.ceiling + amount if adds else amount
     already = phrase("The {limit} limit is {amount} already.", limit=questions.name_of(limit), amount=dollars(before))

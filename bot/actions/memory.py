@@ -67,7 +67,7 @@ def write(
     that someone else has changed meanwhile is refused.
     """
     require_control(by, owner, "replace")
-    stored, written = curated.read_to_change(context.connection, owner).texts, {}
+    stored, written = curated.read_locked(context.connection, owner).texts, {}
     for target, text in texts.items():
         expected = None
         if began_with is not None:
@@ -82,7 +82,7 @@ def write(
 def remove_entry(context: Context, by: Requester, owner: str, words: str) -> tuple[Target, str]:
     """Removes the one entry that has these words, and returns its file and its text. A group's members may do this."""
     _require_access(by, owner)
-    texts = curated.read_to_change(context.connection, owner).texts
+    texts = curated.read_locked(context.connection, owner).texts
     found = [(target, entry) for target, text in texts.items() for entry in entries.holding(text, words)]
     if len(found) != 1:
         several = plural_phrase(

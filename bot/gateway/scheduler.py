@@ -84,7 +84,9 @@ class Scheduler:
                 vouched_for = None if listed else await self._vouched_for(schedule)
                 if schedule.link and (listed in ("admin", "member") or vouched_for):
                     look = await watching.look(gateway.services, schedule, firing.run_id_of(schedule))
-            if await self._store.write(with_locks(fire, of_chat(schedule.address.key), of_person(schedule.person))):
+            if await self._store.write(
+                with_locks(fire, of_chat(schedule.address.chat_key), of_person(schedule.person))
+            ):
                 self._changed.set()  # a survey that ran meanwhile has passed this schedule over
         except Exception:
             log.exception("can't fire a schedule; it will be tried again", schedule=schedule.id)

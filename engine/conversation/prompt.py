@@ -25,7 +25,8 @@ def opening(
 ) -> list[Event]:
     """The events that open a turn. Memory is read only here, and the stored prompt then holds for the whole turn."""
     thread = state.thread
-    memory = curated.read(connection, curated.owner_of(turn.speaker))
+    # Locked, so that an erasure is either seen here or is later than this prompt, which the next turn goes by.
+    memory = curated.read_locked(connection, curated.owner_of(turn.speaker))
     forgotten = bool(thread.task) and thread.task[0].opening.at <= memory.forgotten_at
     # What the gateway recalled for an earlier message need not be paid for twice.
     shown = [] if forgotten else thread.visible

@@ -61,7 +61,7 @@ def lock_memory(connection: Connection, *owners: str) -> None:
     lock(connection, *(f"memory {owner}" for owner in owners))
 
 
-def read_to_change(connection: Connection, owner: str) -> Memory:
+def read_locked(connection: Connection, owner: str) -> Memory:
     lock_memory(connection, owner)
     return read(connection, owner)
 
@@ -79,7 +79,7 @@ def write(connection: Connection, owner: str, target: Target, text: str, *, expe
                 limit=LIMITS[target],
             )
         )
-    if expected is not None and tidy(expected) != read_to_change(connection, owner).texts[target]:
+    if expected is not None and tidy(expected) != read_locked(connection, owner).texts[target]:
         raise Refusal(phrase("{file} has changed since you opened it. Nothing was saved.", file=FILES[target]))
     _change(connection, owner, **{f"{target}_md": text})
     return text
@@ -87,11 +87,12 @@ def write(connection: Connection, owner: str, target: Target, text: str, *, expe
 
 def note_call(connection: Connection, owner: str, call_key: str) -> None:
     """Records a tool call that has changed the memory, so that a repeat after a crash changes nothing."""
-    _change(connection, owner, last_calls=[*read_to_change(connection, owner).last_calls, call_key][-KEPT_CALLS:])
+    _change(connection, owner, last_calls=[*read_locked(connection, owner).last_calls, call_key][-KEPT_CALLS:])
 
 
 def forget(connection: Connection, owner: str) -> None:
     """Erases both files and the searchable past. Conversations drop their history at their next turn."""
+    read_locked(connection, owner)  # waits for a turn that is opening, whose prompt must be older than the erasure
     _change(connection, owner, memory_md="", user_md="", forgotten_at=time.time())
     connection.execute(delete(past).where(past.c.owner == owner))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, bindparam, case, exists, insert, select
 
 from engine.memory import curated
+from engine.store.prepared import Prepared
 from engine.store.tables import memories, past
 
 MOST_SEARCHED = 50_000  # of one owner's exchanges, each a message and its answer
@@ -18,7 +19,7 @@ EXCERPT = 500
 # Every turn ends with this statement, so it is built once, and checks for an erasure itself.
 _GIVEN = {column.name: bindparam(column.name, type_=column.type) for column in past.c if not column.primary_key}
 _ERASED_SINCE = exists().where(memories.c.owner == _GIVEN["owner"], memories.c.forgotten_at >= _GIVEN["at"])
-_RECORD = insert(past).from_select(list(_GIVEN), select(*_GIVEN.values()).where(~_ERASED_SINCE))
+_RECORD = Prepared(insert(past).from_select(list(_GIVEN), select(*_GIVEN.values()).where(~_ERASED_SINCE)))
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
 
@@ -41,7 +42,7 @@ def record(connection: Connection, owner: str, exchange: Exchange) -> None:
     asked, answered = (curated.tidy(text[:LONGEST_TEXT]) for text in (exchange.asked, exchange.answered))
     texts = {"asked": asked, "answered": answered, "folded": _folded(f"{asked}\n{answered}")}
     curated.lock_memory(connection, owner)  # or an erasure that is under way would miss this exchange
-    connection.execute(_RECORD, {"owner": owner, "at": exchange.at, "run_id": exchange.run_id, **texts})
+    _RECORD.send(connection, owner=owner, at=exchange.at, run_id=exchange.run_id, **texts)
 
 
 def search(connection: Connection, owner: str, query: str, *, among: int = MOST_SEARCHED) -> Found:

@@ -57,7 +57,7 @@ class MemoryTool(Tool[Change]):
 
     def _apply(self, connection: Connection, change: Change, call_key: str) -> str:
         jobs.last_seq(connection, self._conversation.id, self._conversation.fence)  # a stopped turn changes nothing
-        memory = curated.read_to_change(connection, self._owner)
+        memory = curated.read_locked(connection, self._owner)
         before = memory.texts[change.target]
         if call_key in memory.last_calls:
             return before

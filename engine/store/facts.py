@@ -21,9 +21,9 @@ def get(connection: Connection, name: str) -> str | None:
 def put(connection: Connection, name: str, value: str | None) -> None:
     """Sets a value, or with None deletes it. A caller that works it out from the old value needs a lock of its own."""
     if value is None:
-        _DELETE.run(connection, fact=name)
+        _DELETE.send(connection, fact=name)
     else:
-        _upsert(connection.dialect.name).run(connection, name=name, value=value)
+        _upsert(connection.dialect.name).send(connection, name=name, value=value)
 
 
 @cache

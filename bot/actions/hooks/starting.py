@@ -68,7 +68,7 @@ def free_at(settings: HookSettings, last: Run | None) -> float:
 def start(context: EngineContext, batch: Batch) -> None:
     """Starts a batch's run, unless the hook has changed or has started another run meanwhile. Raises Refusal."""
     connection, hook = context.connection, batch.hook
-    lock(connection, of_chat(hook.address.key), of_person(HOOK + hook.name))
+    lock(connection, of_chat(hook.address.chat_key), of_person(HOOK + hook.name))
     if (settings := context.config.hooks.get(hook.name)) is None or hooks.find(connection, hook.name) != hook:
         return
     by, blueprint = requester(hook), library.named(connection, settings.blueprint)
