@@ -439,6 +439,10 @@ class Checkpoint(Event):
     traced: tuple[Finding, ...] = ()
 
 
+# The events of a run's ordinary progress, which nobody has to see at once.
+ONLY_PROGRESS = (Remembered, Gathered, Planned, NodeStarted, NodeExecuted, NodeJudged, Composed, Checked)
+
+
 def _subclasses(base: type[Event]) -> dict[str, type[Event]]:
     found = {kind.__name__: kind for kind in base.__subclasses__()}
     return found | {name: kind for child in found.values() for name, kind in _subclasses(child).items()}

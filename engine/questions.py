@@ -20,7 +20,7 @@ from engine.schema.question import CapQuestion, Choice, Kind, LimitQuestion, Mon
 from engine.store import jobs
 from engine.store.base import insert_new
 from engine.store.locks import lock, of_account
-from engine.store.pipeline import pipeline_of
+from engine.store.pipeline import may_guess, pipeline_of
 from engine.store.prepared import Prepared
 from engine.store.tables import questions
 from engine.values import Refusal, new_id
@@ -129,7 +129,11 @@ def close(connection: Connection, job_id: str, question_id: str, choice: Choice)
     return [Answered(question_id=question_id, choice=choice)] if connection.execute(closing).rowcount else []
 
 
-def withdraw_all(connection: Connection, job_id: str) -> list[Event]:
+def withdraw_all(connection: Connection, job_id: str, *, any_open: bool = True) -> list[Event]:
+    """Closes the job's open questions. A caller that believes that there are none says so, which saves a read."""
+    if may_guess(connection) and not any_open:
+        _OPEN_IN.require(connection, 0, job=job_id)
+        return []
     return [event for left in open_in(connection, job_id) for event in close(connection, job_id, left.id, "withdrawn")]
 
 

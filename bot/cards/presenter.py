@@ -43,6 +43,7 @@ from purser_common.language import current, gettext, translated
 log = structlog.get_logger()
 
 REFRESH_SECONDS = 15  # how often a working run's card is updated with its spending and time
+PROGRESS_SECONDS = 1  # in a cluster, how long progress may wait for more
 PROMPT_SECONDS = 30  # for this long, whoever started a run is likely to be looking at its card
 
 
@@ -61,11 +62,16 @@ class Presenter:
         self._due: set[str] = set()
         self._sweep_due = True
         self._changed = asyncio.Event()
+        self._later: dict[str, asyncio.TimerHandle] = {}  # for the jobs that have only progress to show
 
     async def run(self) -> None:
         """Presents jobs as they change, until it is cancelled."""
         signals, refreshed_at = self._store.signals, time.monotonic()
-        with signals.listening(Topic.PRESENT, self._note), signals.listening(Topic.ELSEWHERE, self._note):
+        with (
+            signals.listening(Topic.PRESENT, self._note_for_later if self.config.cluster else self._note),
+            signals.listening(Topic.TELL, self._note),
+            signals.listening(Topic.ELSEWHERE, self._note),
+        ):
             while True:
                 if time.monotonic() - refreshed_at >= REFRESH_SECONDS:
                     refreshed_at, self._sweep_due = time.monotonic(), True
@@ -84,7 +90,14 @@ class Presenter:
         due, self._due = self._due, set()
         await asyncio.gather(*(self._present(job_id) for job_id in due))
 
+    def _note_for_later(self, job_id: str) -> None:
+        """Lets a burst of progress be shown at once. No platform takes more than about an edit a second anyway."""
+        if job_id not in self._later:
+            self._later[job_id] = asyncio.get_running_loop().call_later(PROGRESS_SECONDS, self._note, job_id)
+
     def _note(self, job_id: str) -> None:
+        if timer := self._later.pop(job_id, None):
+            timer.cancel()
         if job_id:
             self._due.add(job_id)
         else:

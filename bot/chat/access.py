@@ -14,6 +14,7 @@ from channels.messages import Attention, Command, HomeOpened, Incoming, Press
 from engine.requester import Requester
 from engine.store.base import read_by_key
 from engine.store.locks import of_chat, of_person, with_locks
+from engine.store.prepared import read_ahead
 from engine.store.text import mended
 from purser_common.language import gettext, language_of
 
@@ -25,6 +26,7 @@ async def admit(gateway: GatewayContext, incoming: Incoming) -> Request | Effect
     language = platform_language(incoming)
 
     def look_up(connection: Connection) -> tuple[str | None, str, bool, bool]:
+        read_ahead(connection, people.query(person), chats.query(chats.whole_chat(address)))
         follows = incoming.attention is Attention.THREAD and _is_our_thread(connection, incoming)
         return (
             people.role(connection, gateway.config, person, address.chat),

@@ -11,7 +11,7 @@ from engine.memory import curated
 from engine.store import facts
 from engine.store.base import ensure_row, insert_new
 from engine.store.locks import exclude_all, lock, of_chat
-from engine.store.prepared import Prepared
+from engine.store.prepared import Prepared, Query
 from engine.store.tables import chats, hooks, outbox, runs, schedules
 from engine.values import new_id
 from purser_common.language import speaking
@@ -87,6 +87,11 @@ def note_platform_language(connection: Connection, address: Address, code: str) 
     _set(connection, whole_chat(address), platform_language=code)
 
 
+def query(address: Address) -> Query:
+    """What the functions above read about a chat or a thread, for `read_ahead`."""
+    return _CHAT, {"chat": address.key}
+
+
 def whole_chat(address: Address) -> Address:
     return address.model_copy(update={"thread": None})
 
@@ -124,7 +129,7 @@ def _chosen(connection: Connection, address: Address, column: str) -> str | None
 
 
 def _row(connection: Connection, address: Address) -> Any:
-    return _CHAT.first(connection, chat=address.key)
+    return _CHAT.recall_first(connection, chat=address.key)
 
 
 def _set(connection: Connection, address: Address, **values: str | None) -> None:

@@ -14,9 +14,9 @@ from channels.messages import Address
 from engine import questions
 from engine.schema.limit import Subject
 from engine.store import facts
-from engine.store.base import insert_new
+from engine.store.base import ensure_row
 from engine.store.locks import exclude_all, lock
-from engine.store.prepared import Prepared
+from engine.store.prepared import Prepared, Query
 from engine.store.tables import people
 from engine.values import Refusal, new_id
 from purser_common.language import phrase
@@ -47,8 +47,13 @@ class Person:
 
 
 def find(connection: Connection, person: str) -> Person:
-    row = _PERSON.first(connection, who=person)
+    row = _PERSON.recall_first(connection, who=person)
     return Person(**row._asdict()) if row else Person(person)
+
+
+def query(person: str) -> Query:
+    """What `find` reads, for `read_ahead`."""
+    return _PERSON, {"who": person}
 
 
 def everyone(connection: Connection) -> list[Person]:
@@ -104,8 +109,9 @@ def change(connection: Connection, person: str, **values: Any) -> None:
     """Sets columns of a person's row, which is made if there is none."""
     if "daily_cap" in values:
         exclude_all(connection)  # or a job could begin to wait at the old cap, unseen
-    if not insert_new(connection, people, person=person, created_at=time.time(), **values):
-        _CHANGE.run(connection, who=person, **values)
+    ensure_row(connection, people, person=person, created_at=time.time())
+    if values:
+        _CHANGE.send(connection, who=person, **values)
     if "daily_cap" in values:
         questions.limit_was_set(connection, Subject("user", person), "day")
 

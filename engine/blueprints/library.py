@@ -11,12 +11,13 @@ from functools import lru_cache
 from importlib.resources import files
 from typing import Any
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 
 from engine.schema.blueprint import Blueprint, read_stored
 from engine.store import facts
 from engine.store.base import Topic, signal
 from engine.store.locks import exclude_all
+from engine.store.prepared import Prepared
 from engine.store.tables import blueprints, revisions
 from engine.values import Refusal, did_you_mean, new_id
 from purser_common.language import joined, phrase
@@ -28,6 +29,8 @@ Data = dict[str, Any]  # only the keys that someone set
 _CURRENT = select(blueprints, revisions.c.data, revisions.c.origin).join(
     revisions, (revisions.c.blueprint_id == blueprints.c.id) & (revisions.c.number == blueprints.c.revision)
 )
+_BY_ID = Prepared(_CURRENT.where(blueprints.c.id == bindparam("wanted")))
+_BY_NAME = Prepared(_CURRENT.where(blueprints.c.name == bindparam("wanted")))
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ def unsynced(connection: Connection, configured: Mapping[str, Blueprint]) -> lis
     in_config, found = set(map(valid_name, configured)), []
     for name, data in _changed(connection, configured).items():
         origin, text = "config" if name in in_config else "shipped", json.dumps(data)
-        stored = _find(connection, blueprints.c.name == name)
+        stored = _find(connection, _BY_NAME, name)
         if stored is None:
             found.append(Revision("", name, 1, archived=False, origin=origin, text=text))
         elif origin == "config" or stored.origin != "saved":  # an upgrade never overwrites someone's edit
@@ -130,7 +133,7 @@ def listed(connection: Connection, *, archived: bool = False) -> list[Revision]:
 
 def named(connection: Connection, name: str, number: int | None = None) -> Revision:
     """The newest revision of a blueprint, or the revision with that number."""
-    found = _find(connection, blueprints.c.name == name.strip().lower())
+    found = _find(connection, _BY_NAME, name.strip().lower())
     if found is None:
         advice = did_you_mean(name, [revision.name for revision in listed(connection)])
         raise Refusal(
@@ -149,7 +152,7 @@ def named(connection: Connection, name: str, number: int | None = None) -> Revis
 
 def current(connection: Connection, blueprint_id: str | None) -> Revision:
     """The newest revision of the blueprint with this id, or else of the default blueprint."""
-    return (_find(connection, blueprints.c.id == blueprint_id) if blueprint_id else None) or named(connection, DEFAULT)
+    return (_find(connection, _BY_ID, blueprint_id) if blueprint_id else None) or named(connection, DEFAULT)
 
 
 def history(connection: Connection, of: Revision) -> Sequence[Any]:
@@ -211,14 +214,14 @@ def valid_name(name: str) -> str:
 
 
 def _free_name(connection: Connection, name: str) -> str:
-    if taken := _find(connection, blueprints.c.name == (name := valid_name(name))):
+    if taken := _find(connection, _BY_NAME, name := valid_name(name)):
         text = f"There is already {'an archived' if taken.archived else 'a'} blueprint named {name}."
         raise Refusal(text, code="name_taken", name=name)
     return name
 
 
-def _find(connection: Connection, condition: Any) -> Revision | None:
-    row = connection.execute(_CURRENT.where(condition)).first()
+def _find(connection: Connection, query: Prepared, key: str) -> Revision | None:
+    row = query.recall_first(connection, wanted=key)
     return _revision(row) if row else None
 
 

@@ -117,7 +117,7 @@ def _chats_and_blueprint(connection: Connection, spender: Spender) -> tuple[set[
 
     Telegram gives a group a new id when it becomes a supergroup, and that must not take it out of its budgets.
     """
-    run = next(iter(_RUN.recall(connection, run=spender.job_id)), None)
+    run = _RUN.recall_first(connection, run=spender.job_id)
     place = run.place if run else spender.place
     chats = {spender.place, place}
     for former in _FACT.recall(connection, fact=f"moved_from:{place}"):

@@ -20,7 +20,7 @@ from engine.conversation.start_task import StartTask
 from engine.conversation.state import THREAD, ConversationState, Turn
 from engine.conversation.turns import MOST_PASSED_OVER
 from engine.events import Event, Heard, LeftOut, Observed, Transcribed, TurnEnded, TurnStarted, Voice, WentOffline
-from engine.library.tool import with_search
+from engine.library.tool import examples_for, with_search
 from engine.memory import curated, past
 from engine.memory.tools import MemoryTool, SearchPast
 from engine.model.messages import ModelError, Recording
@@ -158,7 +158,8 @@ class _Turn:
             await self._open(notes)
         if self._settings.tools:
             depth = services.toolbox.delegate_depth(self._settings)
-            assignment = await with_search(self._session, assignment, services.settings.library, depth)
+            examples = await examples_for(self._session)
+            assignment = with_search(self._session, assignment, services.settings.library, depth, examples)
         if not turn.addressed:
             if state.passed_over >= MOST_PASSED_OVER:
                 return Done(silent=True)

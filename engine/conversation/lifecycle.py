@@ -14,9 +14,8 @@ from engine.store import jobs, tables
 
 def hear(connection: Connection, services: Services, conversation_id: str, heard: Heard) -> None:
     require_short(services, heard.text)
-    jobs.create(connection, conversation_id, "conversation", services.process)
     masked = heard.model_copy(update={"text": services.mask(heard.text), "sources": services.masked(heard.sources)})
-    jobs.append(connection, conversation_id, [masked])
+    jobs.tell(connection, conversation_id, "conversation", services.process, masked)
 
 
 def stop(connection: Connection, conversation_id: str, by: Requester | None, failure: str = "") -> bool:

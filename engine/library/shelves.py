@@ -13,7 +13,7 @@ from engine.library.settings import LibrarySettings
 from engine.requester import Requester
 from engine.store.base import insert_new
 from engine.store.locks import lock
-from engine.store.prepared import Prepared
+from engine.store.prepared import Prepared, read_ahead
 from engine.store.tables import library_documents as documents
 from engine.store.tables import library_passages as passages
 from engine.store.tables import library_shelves as shelves
@@ -96,6 +96,7 @@ def every_shelf(connection: Connection) -> list[Shelf]:
 
 def newest_names(connection: Connection, owners: Sequence[str]) -> list[str]:
     """A few of each owner's latest documents. Every chat turn asks, so it reads no more than those."""
+    read_ahead(connection, *((_NEWEST, {"of": owner}) for owner in owners))
     return [row.name for owner in owners for row in _NEWEST.all(connection, of=owner)]
 
 

@@ -82,9 +82,11 @@ async def examples_for(session: Session) -> list[str]:
     return await read_by_key(session.journal.store, lambda connection: shelves.newest_names(connection, owners))
 
 
-async def with_search(session: Session, assignment: Assignment, settings: LibrarySettings, depth: int) -> Assignment:
+def with_search(
+    session: Session, assignment: Assignment, settings: LibrarySettings, depth: int, examples: Sequence[str]
+) -> Assignment:
     """Adds the tool where there is something to search. `depth` is that of the agent's helpers, which get it too."""
-    if not (assignment.model.calls_tools and (examples := await examples_for(session))):
+    if not (assignment.model.calls_tools and examples):
         return assignment
     others = [tool for tool in assignment.tools if not isinstance(tool, Delegate)]
     tool = SearchLibrary(session, assignment.purpose, settings.model, examples)

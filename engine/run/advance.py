@@ -82,7 +82,7 @@ class _Run:
         if not state.memory:
             await self._load_memory()
         if not state.gathered:
-            await self._journal.append(await gather(self._services, self._id, state.start))
+            await self._journal.append_with_next(await gather(self._services, self._id, state.start))
         if not state.nodes and (outcome := await stages.plan()):
             return endings.stage_failed("plan", outcome) if isinstance(outcome, Failed) else [outcome]
 

@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path, PurePosixPath
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from engine.events import Gathered, RunStarted
 from engine.files.disk import copy_file, worth_waiting
@@ -18,7 +19,8 @@ from engine.schema.source import MOST_SOURCES, Source
 from engine.schema.trace import passed_on
 from engine.services import Services
 from engine.store import jobs
-from engine.store.tables import runs
+from engine.store.base import read_by_key
+from engine.store.tables import memories, runs
 from engine.tools.web.fetch import add_link
 from engine.values import Refusal
 from purser_common.language import joined, phrase
@@ -27,9 +29,11 @@ MOST_LINKS = 5
 
 
 async def gather(services: Services, run_id: str, start: RunStarted) -> Gathered:
-    earlier = await services.store.read(lambda connection: _runs_before(connection, start))
     inherited = Gathered(sources=())
-    if earlier:
+    # A schedule's runs have no index by their end, so finding its last one is no read by key.
+    read = services.store.read if start.allowance else partial(read_by_key, services.store)
+    if ids := await read(lambda connection: _runs_before(connection, start)):
+        earlier = await services.store.read(lambda connection: {one: _with_steps(connection, one) for one in ids})
         inherited = await asyncio.to_thread(_from_earlier_runs, services, run_id, start, earlier)
 
     sources, in_objective = [], set(links(start.objective))
@@ -93,27 +97,32 @@ async def _read(services: Services, run_id: str, start: RunStarted, address: str
         return str(refusal)
 
 
-def _runs_before(connection: Connection, start: RunStarted) -> dict[str, RunState]:
-    """The runs that this one may build on, with their agents' steps.
+def _runs_before(connection: Connection, start: RunStarted) -> list[str]:
+    """The ids of the runs that this one may build on.
 
     For a schedule, that is its last success: a failed run may have noted news that nobody was told.
     In a conversation, it is the last run, so that "try again" has its files, and the last one that had an answer.
     A webhook's run follows no other: the last one in its chat may have been a person's, with their files.
     """
     if hook_named(start.requester.person):
-        return {}
+        return []
     found = [start.revises.run_id] if start.revises else []
     if start.allowance or start.conversation_id:
-        forgotten_at = curated.read(connection, curated.owner_of(start.requester)).forgotten_at
-        ended = select(runs.c.id).where(runs.c.ended_at <= start.at, runs.c.created_at > forgotten_at)
+        forgotten_at = select(memories.c.forgotten_at).filter_by(owner=curated.owner_of(start.requester))
+        since = func.coalesce(forgotten_at.scalar_subquery(), 0)
+        ended = select(runs.c.id).where(runs.c.ended_at <= start.at, runs.c.created_at > since)
         last = ended.order_by(runs.c.ended_at.desc()).limit(1)
         if start.allowance:
             queries = [last.where(runs.c.schedule_id == start.allowance.id, runs.c.state == "succeeded")]
         else:
             last = last.where(runs.c.conversation_id == start.conversation_id, runs.c.silent.is_(False))
             queries = [last, last.where(runs.c.state == "succeeded")]
-        found += filter(None, map(connection.scalar, queries))
-    return {run_id: RunState.of(event for _, event in jobs.read(connection, run_id)) for run_id in dict.fromkeys(found)}
+        found += filter(None, connection.execute(select(*(query.scalar_subquery() for query in queries))).one())
+    return list(dict.fromkeys(found))
+
+
+def _with_steps(connection: Connection, run_id: str) -> RunState:
+    return RunState.of(event for _, event in jobs.read(connection, run_id))
 
 
 def _from_earlier_runs(services: Services, run_id: str, start: RunStarted, earlier: dict[str, RunState]) -> Gathered:

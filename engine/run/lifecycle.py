@@ -123,8 +123,7 @@ def start(connection: Connection, services: Services, order: Order) -> str:
     }
     _INSERT.send(connection, **row)
     ledger.open_account(connection, run_account(order.id), blueprint.budget.cap)
-    jobs.create(connection, order.id, "run", services.process)
-    jobs.append(connection, order.id, [started])
+    jobs.begin(connection, order.id, "run", services.process, started)
     return order.id
 
 
@@ -257,9 +256,9 @@ def end(connection: Connection, run_id: str, state: RunState, ended: RunEnded) -
         report = RunReported(run_id=run_id, objective=state.start.objective, outcome=_outcome(state, ended))
         links, traced = tuple(sorted(state.fetched))[:MOST_LINKS_REPORTED], passed_on(one for _, one in state.findings)
         report = report.model_copy(update={"links": links, "traced": traced})
-        jobs.create(connection, conversation_id, "conversation", jobs.find(connection, run_id).owner)
-        jobs.append(connection, conversation_id, [report])
-    return [*questions.withdraw_all(connection, run_id), *_files_left(connection, run_id, state), ended]
+        jobs.tell(connection, conversation_id, "conversation", jobs.owner_of(connection, run_id), report)
+    withdrawn = questions.withdraw_all(connection, run_id, any_open=bool(state.open_questions))
+    return [*withdrawn, *_files_left(connection, run_id, state), ended]
 
 
 def _files_left(connection: Connection, run_id: str, state: RunState) -> list[Event]:

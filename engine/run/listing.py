@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import BigInteger, Connection, bindparam, cast, func, literal, select
+from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, literal, select
 
 from engine.budget.limits import run_account
 from engine.store.prepared import Prepared
@@ -92,6 +93,11 @@ def among(connection: Connection, ids: Sequence[str]) -> list[Run]:
     """Returns the runs that exist, in the order of `ids`."""
     found = {row.id: Run(**row._mapping) for row in connection.execute(_RUNS.where(runs.c.id.in_(ids)))}
     return [found[run_id] for run_id in ids if run_id in found]
+
+
+def selected(connection: Connection, ids: Select[Any]) -> list[Run]:
+    """Returns the runs whose ids a query gives, in no order."""
+    return [Run(**row._mapping) for row in connection.execute(_RUNS.where(runs.c.id.in_(ids.correlate(None))))]
 
 
 def search(connection: Connection, *, live: bool = False, limit: int | None = None, **equal: str | None) -> list[Run]:

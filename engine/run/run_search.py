@@ -6,12 +6,13 @@ import unicodedata
 from dataclasses import dataclass
 from datetime import date, datetime, time, tzinfo
 
-from sqlalchemy import ColumnElement, Connection, exists, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, or_, select, tuple_
 
 from engine.events import RunStarted, decode
 from engine.requester import Requester
 from engine.run import listing
 from engine.run.listing import ENDED, UNFINISHED, Run
+from engine.store.prepared import Prepared
 from engine.store.tables import blueprints, events, feedback, runs
 
 STATES = (*UNFINISHED, *ENDED)
@@ -23,6 +24,12 @@ _SECONDS_TO_START_A_REVISION = 60  # after its feedback is recorded, in the same
 
 _NEWEST_FIRST = (runs.c.created_at.desc(), runs.c.id.desc())
 _WITHOUT_BLUEPRINT_ID = runs.c.blueprint_id.is_(None)
+_ANY_WITHOUT_ID = Prepared(select(exists().where(_WITHOUT_BLUEPRINT_ID).label("found")))
+_BLUEPRINT = Prepared(
+    select(blueprints.c.id, blueprints.c.name).where(
+        or_(blueprints.c.id == bindparam("wanted"), blueprints.c.name == bindparam("wanted"))
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -104,14 +111,12 @@ def _spellings(letter: str) -> list[str]:
 
 def _of_blueprint(connection: Connection, id_or_name: str) -> ColumnElement[bool]:
     """Whether a run is of this blueprint, under whichever name. A name out of use finds the runs that had it."""
-    known = select(blueprints.c.id, blueprints.c.name)
-    found = connection.execute(known.where(or_(blueprints.c.id == id_or_name, blueprints.c.name == id_or_name))).first()
-    if found is None:
+    if (found := _BLUEPRINT.recall_first(connection, wanted=id_or_name)) is None:
         return runs.c.blueprint == id_or_name
     by_id: ColumnElement[bool] = runs.c.blueprint_id == found.id
     by_name = _WITHOUT_BLUEPRINT_ID & (runs.c.blueprint == found.name)
     # With both conditions, no index gives the runs in order. So the second is added only if some run needs it.
-    return by_id | by_name if connection.scalar(select(exists().where(_WITHOUT_BLUEPRINT_ID))) else by_id
+    return by_id | by_name if _ANY_WITHOUT_ID.recall_first(connection).found else by_id
 
 
 def blueprints_with_runs(connection: Connection) -> dict[str, str]:
@@ -144,8 +149,7 @@ def earlier_costs(connection: Connection, blueprint: str, *, direct: bool | None
     succeeded = select(runs.c.id).where(_of_blueprint(connection, blueprint), runs.c.state == "succeeded")
     if direct is not None:
         succeeded = succeeded.where(runs.c.direct == direct)
-    ids = connection.scalars(succeeded.order_by(*_NEWEST_FIRST).limit(RUNS_IN_AN_ESTIMATE)).all()
-    found = listing.among(connection, ids)
+    found = listing.selected(connection, succeeded.order_by(*_NEWEST_FIRST).limit(RUNS_IN_AN_ESTIMATE))
     # A run that met an outage says little about what the next will cost, so it counts only if there is no other.
     known = [run for run in found if not run.assumed]
     spent = [run.spent for run in known or found]

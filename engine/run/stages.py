@@ -38,6 +38,7 @@ NO_VERDICT = Failed(phrase("the reviewer gave no readable verdict; try another m
 class Stages:
     def __init__(self, services: Services, session: Session, journal: Journal[RunState]) -> None:
         self._services, self._session, self._journal, self._state = services, session, journal, journal.state
+        self._document_names: list[str] | None = None
 
     async def plan(self) -> Failed | Pause | None:
         state, toolbox = self._state, self._services.toolbox
@@ -48,7 +49,7 @@ class Stages:
         unsupported = toolbox.unsupported(execute, self._services.catalog[execute.model])
         offered = [] if execute.tool_choice == "none" else toolbox.names(execute)
         tools = [name for name in offered if name not in unsupported and not await toolbox.unavailable(name)]
-        if offered and await library.examples_for(self._session):
+        if offered and await self._documents():
             tools.append(library.NAME)
         skills = await planning.offered_skills(self._services, state.start.objective)
         shape = InformedPlan if skills or state.start.revises else Plan
@@ -184,7 +185,8 @@ class Stages:
         # A reviewer needs to see what the worker could, though it has no tools of its own.
         if purpose.stage in ("execute", "verify") and state.blueprint.execute.tools:
             depth = services.toolbox.delegate_depth(stage)
-            assignment = await library.with_search(self._session, assignment, services.settings.library, depth)
+            examples = await self._documents()
+            assignment = library.with_search(self._session, assignment, services.settings.library, depth, examples)
         if state.scheduled and purpose.stage in ("execute", "compose"):
             assignment = replace(assignment, tools=[*assignment.tools, *recurring.tools(purpose.stage)])
         if not state.threads[thread].task:
@@ -193,6 +195,12 @@ class Stages:
             task = Prompted(thread=thread, system=system, text=text, images=tuple(images))
             await self._journal.append_with_next(task)
         return await Agent(self._session, assignment).run()
+
+    async def _documents(self) -> list[str]:
+        """Some documents that the run may search. They are looked up once, until the run next waits."""
+        if self._document_names is None:
+            self._document_names = await library.examples_for(self._session)
+        return self._document_names
 
     def _corrections(self) -> list[str]:
         return [briefs.correction(text) for text in self._state.corrections]

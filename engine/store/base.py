@@ -33,6 +33,7 @@ T = TypeVar("T")
 class Topic(Enum):
     DUE = auto()  # a job has something new to act on
     PRESENT = auto()  # a job has milestones to show
+    TELL = auto()  # and one of them is more than progress
     ACCOUNT = auto()  # room may have opened in an account
     INBOX = auto()
     OUTBOX = auto()

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, bindparam, case, delete, insert, select, update
 
-from engine.events import Event, Observed, Resumed, Step, decode
-from engine.store.base import Topic, insert_new, signal
+from engine.events import ONLY_PROGRESS, Event, Observed, Resumed, Step, decode
+from engine.store.base import Topic, ensure_row, insert_new, signal
 from engine.store.pipeline import may_guess
-from engine.store.prepared import Prepared, read_ahead
+from engine.store.prepared import Prepared, Query, read_ahead
 from engine.store.tables import events, jobs
 from engine.store.text import mended
 
@@ -30,11 +30,15 @@ _JOB = Prepared(select(jobs).where(_THIS), for_update=True)
 _POSITION = Prepared(select(jobs.c.last_seq, jobs.c.fence).where(_THIS), for_update=True)
 _IS_HELD = Prepared(select(jobs.c.id).where(_THIS, _HELD), for_update=True)
 _IS_AT = Prepared(select(jobs.c.id).where(_THIS, _HELD, jobs.c.last_seq == bindparam("seen")), for_update=True)
+_OWNER = Prepared(select(jobs.c.owner).where(_THIS))
 _CHANGE = Prepared(update(jobs).where(_THIS))
 _EXTEND = Prepared(_EXTENDED.where(_THIS))
 _EXTEND_IF_HELD = Prepared(_EXTENDED.where(_THIS, _HELD))
 _EXTEND_FROM = Prepared(update(jobs).where(_THIS, jobs.c.last_seq == bindparam("seen")))
 _INSERT_EVENT = Prepared(insert(events))
+_CREATE = Prepared(insert(jobs))
+_ADD_ONE = Prepared(update(jobs).where(_THIS).values(last_seq=jobs.c.last_seq + 1))
+_INSERT_LAST = Prepared(insert(events).values(seq=select(jobs.c.last_seq).where(_THIS).scalar_subquery()))
 _EVENTS = Prepared(_AFTER)
 _MILESTONES = Prepared(_AFTER.where(events.c.milestone.is_(True)))
 _UNLOCKED = Prepared(select(jobs).where(_THIS))
@@ -74,14 +78,37 @@ def create(connection: Connection, job_id: str, kind: Kind, owner: str | None) -
     return insert_new(connection, jobs, id=job_id, kind=kind, owner=owner)
 
 
+def begin(connection: Connection, job_id: str, kind: Kind, owner: str | None, first: Event) -> None:
+    """Creates a job with its first event. The caller has made sure that there is none, under a lock."""
+    _CREATE.send(
+        connection,
+        id=job_id,
+        kind=kind,
+        owner=owner,
+        last_seq=1,
+        **_marks(connection, job_id, [first], by_worker=False),
+    )
+    _insert(connection, job_id, [first], 1)
+
+
+def tell(connection: Connection, job_id: str, kind: Kind, owner: str | None, event: Event) -> None:
+    """Appends an event from outside, with no round trip. A job that doesn't exist yet is created."""
+    ensure_row(connection, jobs, id=job_id, kind=kind, owner=owner)
+    _ADD_ONE.send(connection, job=job_id, **_marks(connection, job_id, [event], by_worker=False))
+    _INSERT_LAST.send(connection, job=job_id, **_row(job_id, event))
+
+
 def find(connection: Connection, job_id: str) -> Any:
     """In a write it locks the job, so that nobody else appends to it, claims it or stops it meanwhile."""
     return _JOB.first(connection, job=job_id)
 
 
-def to_present(
-    connection: Connection, job_id: str, *also: tuple[Prepared, dict[str, Any]]
-) -> tuple[Any, list[tuple[int, Event]]]:
+def owner_of(connection: Connection, job_id: str) -> str | None:
+    owner: str | None = _OWNER.recall_first(connection, job=job_id).owner
+    return owner
+
+
+def to_present(connection: Connection, job_id: str, *also: Query) -> tuple[Any, list[tuple[int, Event]]]:
     """The job, without locking it, and a run's milestones or a conversation's new ones, all as of one moment.
 
     The queries in `also` are read ahead at that same moment.
@@ -146,6 +173,8 @@ def _marks(connection: Connection, job_id: str, new: Sequence[Event], *, by_work
     if any(event.SHOWN for event in new):
         changes["unpresented"] = True
         signal(connection, Topic.PRESENT, job_id)
+    if any(event.SHOWN and not isinstance(event, ONLY_PROGRESS) for event in new):
+        signal(connection, Topic.TELL, job_id)
     if not by_worker:
         changes["wake_at"] = AT_ONCE
         signal(connection, Topic.DUE, job_id)
@@ -174,18 +203,13 @@ def rewrite(connection: Connection, job: Any, new: Sequence[Event]) -> None:
 
 
 def _insert(connection: Connection, job_id: str, new: Sequence[Event], last: int) -> None:
-    rows = [
-        {
-            "job_id": job_id,
-            "seq": seq,
-            "kind": type(event).__name__,
-            "version": event.VERSION,
-            "milestone": not isinstance(event, Step),
-            "data": _as_json(event),
-        }
-        for seq, event in enumerate(new, last - len(new) + 1)
-    ]
+    rows = [{"seq": seq, **_row(job_id, event)} for seq, event in enumerate(new, last - len(new) + 1)]
     _INSERT_EVENT.run_many(connection, rows)
+
+
+def _row(job_id: str, event: Event) -> dict[str, Any]:
+    form = {"kind": type(event).__name__, "version": event.VERSION, "milestone": not isinstance(event, Step)}
+    return {"job_id": job_id, **form, "data": _as_json(event)}
 
 
 def _as_json(event: Event) -> str:
@@ -202,6 +226,11 @@ def change(connection: Connection, job_id: str, **values: Any) -> None:
 def read(connection: Connection, job_id: str, after: int = 0, *, milestones: bool = False) -> list[tuple[int, Event]]:
     rows = (_MILESTONES if milestones else _EVENTS).all(connection, job=job_id, after=after)
     return [(row.seq, decode(row.kind, row.version, row.data)) for row in rows]
+
+
+def read_milestones_ahead(connection: Connection, job_id: str, *also: Query) -> None:
+    """Saves the round trip of a later `read` of all the job's milestones. See `read_ahead`."""
+    read_ahead(connection, (_MILESTONES, {"job": job_id, "after": 0}), *also)
 
 
 def wake(connection: Connection, job_id: str) -> None:

@@ -24,6 +24,7 @@ class Bound:
 class Pipeline(Protocol):
     """A write on Postgres. `Prepared` and `engine.store.locks` are the ways to use it, and explain each method."""
 
+    is_alone: bool
     may_guess: bool
 
     def lock(self, names: Iterable[str]) -> None: ...

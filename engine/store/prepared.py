@@ -15,7 +15,7 @@ from sqlalchemy.dialects import sqlite
 
 from engine.store.pipeline import Bound, pipeline_of
 
-__all__ = ["Converter", "Prepared", "Statement", "driver_of", "read_ahead"]
+__all__ = ["Converter", "Prepared", "Query", "Statement", "driver_of", "read_ahead"]
 
 MOST_SENT = 20  # rows of one statement that travel with others; more go by themselves, under a single plan
 
@@ -91,9 +91,13 @@ class Prepared:
 
     def recall(self, connection: Connection, /, **values: Any) -> Sequence[Any]:
         """Like `all`, for a few rows that rarely change. A write on Postgres guesses that they haven't."""
-        if (pipeline := pipeline_of(connection)) is None:
+        if (pipeline := pipeline_of(connection)) is None or pipeline.is_alone:
             return self.all(connection, **values)
         return self._form(connection, values).named(pipeline.recall(self.bound(connection, values)))
+
+    def recall_first(self, connection: Connection, /, **values: Any) -> Any:
+        rows = self.recall(connection, **values)
+        return rows[0] if rows else None
 
     def bound(self, connection: Connection, values: dict[str, Any]) -> Bound:
         form = self._form(connection, values)
@@ -107,12 +111,15 @@ class Prepared:
         return form
 
 
-def read_ahead(connection: Connection, *queries: tuple[Prepared, dict[str, Any]]) -> None:
+Query = tuple[Prepared, dict[str, Any]]  # a statement and its values
+
+
+def read_ahead(connection: Connection, *queries: Query) -> None:
     """Has Postgres answer these queries in one round trip, as of one moment. The caller then makes them as usual.
 
     An answer is forgotten when the transaction writes to its table, or takes a lock.
     """
-    if (ahead := connection.info.get("read_ahead")) is not None:
+    if queries and (ahead := connection.info.get("read_ahead")) is not None:
         ahead.fetch([query.bound(connection, values) for query, values in queries])
 
 

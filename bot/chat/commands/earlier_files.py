@@ -13,6 +13,7 @@ from engine.run import listing
 from engine.run.gather import copy_sources
 from engine.run.state import RunState
 from engine.schema.source import MOST_SOURCES, Source
+from engine.store.base import read_by_key
 
 RUNS_SEARCHED = 50  # how many of a conversation's latest runs are checked for having had a file
 
@@ -20,7 +21,7 @@ RUNS_SEARCHED = 50  # how many of a conversation's latest runs are checked for h
 async def sent_before(request: Request, run_id: str) -> tuple[Source, ...]:
     """Copies the conversation's unused files to a run, because people often send a file first and the command after."""
     services = request.services
-    conversation_id = await services.store.read(lambda connection: chats.conversation(connection, request.address))
+    conversation_id = await read_by_key(services.store, partial(chats.conversation, address=request.address))
     if conversation_id is None:
         return ()
     origin = services.workspaces.of(conversation_id)

@@ -13,7 +13,7 @@ from temporalio.common import WorkflowIDConflictPolicy
 from engine.runners.temporal import tickets
 from engine.runners.temporal.workflow import JobWorkflow, Turn
 from engine.services import Services
-from engine.store.base import Topic, wait_for
+from engine.store.base import Topic, read_by_key, wait_for
 from engine.store.tables import jobs
 
 SWEEP_SECONDS = 5
@@ -56,7 +56,8 @@ class Dispatcher:
         # The worker of a claimed job hears of its news from the database.
         unclaimed = due.where(~jobs.c.active)
         if now < self._sweep_at:
-            return await store.read(lambda connection: connection.execute(unclaimed.where(jobs.c.id.in_(woken))).all())
+            by_id = unclaimed.where(jobs.c.id.in_(woken))
+            return await read_by_key(store, lambda connection: connection.execute(by_id).all()) if woken else []
         if full := time.monotonic() >= self._full_sweep_at:
             self._full_sweep_at = time.monotonic() + FULL_SWEEP_SECONDS
 

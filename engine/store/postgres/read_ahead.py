@@ -16,7 +16,7 @@ PARAMETER = re.compile(r"\$(\d+)")
 
 def as_json(sql: str) -> str:
     """An expression for the rows of a query."""
-    return f"(SELECT coalesce(json_agg(found), '[]')::text FROM ({sql}) AS found)"
+    return f"(SELECT coalesce(json_agg(whole_row), '[]')::text FROM ({sql}) AS whole_row)"
 
 
 def _renumbered(sql: str, earlier: int) -> str:

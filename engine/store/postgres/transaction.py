@@ -64,7 +64,8 @@ class Transaction:
         self, driver: asyncpg.Connection, beside: Concurrent[Any] | None, recalled: dict[Bound, str], *, may_guess: bool
     ) -> None:
         self._driver, self._beside, self._recalled = driver, beside, recalled
-        self.may_guess = may_guess and beside is not None
+        self.is_alone = beside is None
+        self.may_guess = may_guess and not self.is_alone
         self.read_ahead = ReadAhead(driver, self.before)
         self.has_begun = False
         self.has_guessed = False
@@ -73,6 +74,7 @@ class Transaction:
         self._locks = set(beside.locks if beside else ())
         self._opening = [_SHARE_LOCK, *map(_take, sorted(self._locks))] if beside else [LOCK]
         self._waiting: list[_Waiting] = []
+        self._changed: set[str] = set()  # tables
         self._awaits_lock = False
 
     def lock(self, names: Iterable[str]) -> None:
@@ -91,17 +93,19 @@ class Transaction:
         self._waiting.append(_Waiting(statement, rows, last))
         self.has_guessed |= self.may_guess and rows is not None
         if statement.changes:
+            self._changed.add(statement.changes)
             self.read_ahead.forget(statement.changes)
 
     def recall(self, query: Bound) -> Sequence[dict[str, Any]]:
         answer = self._recalled.pop(query, None)
-        if answer is None or not self.may_guess:
+        if answer is None or not self.may_guess or any(table in query.sql for table in self._changed):
             [answer] = self.read_ahead.texts([query])
         self._recalled[query] = answer
         if len(self._recalled) > MOST_RECALLED:
             del self._recalled[next(iter(self._recalled))]
         same = f"SELECT WHERE {as_json(query.sql)} = ${len(query.parameters) + 1}"
-        self.send(Bound(same, (*query.parameters, answer)), rows=1)
+        if _Waiting(check := Bound(same, (*query.parameters, answer)), rows=1) not in self._waiting[-1:]:
+            self.send(check, rows=1)
         rows: list[dict[str, Any]] = json.loads(answer)
         return rows
 
