@@ -23,6 +23,7 @@ from engine.files.workspaces import Workspaces
 from engine.model.messages import Provider
 from engine.model.meter import RETRY_DELAYS
 from engine.model.provider import LiteLlm
+from engine.model.retrying import Availability
 from engine.money import PositiveUsd
 from engine.presence import Presence
 from engine.requester import Requester
@@ -111,6 +112,13 @@ class Engine:
                 provider = litellm = LiteLlm()
                 stack.push_async_callback(litellm.close)
             await stack.enter_async_context(builder.closing)
+            availability = Availability()
+            if settings.cluster:
+                from engine.model.cluster.availability import shared_availability
+
+                availability = await stack.enter_async_context(
+                    shared_availability(store, presence, mask, clock, data_dir)
+                )
             services = Services(
                 **vars(snapshot),
                 store=store,
@@ -121,6 +129,7 @@ class Engine:
                 process=presence.id,
                 clock=clock,
                 retry_delays=retry_delays,
+                availability=availability,
             )
             await stack.enter_async_context(services.keys.masked_by(mask, store))
             require_workable(services, snapshot)
@@ -226,7 +235,7 @@ class Engine:
             services.swap(snapshot)
             for name, model in old.models.items():
                 if new.models.get(name) != model:  # the change may be what mends it, so its failures are forgotten
-                    services.availability.breakers.pop(name, None)
+                    services.availability.forget(name)
             await self.store.write(questions.recheck_limits)
 
     def _snapshot_of(self, new: EngineSettings) -> Snapshot:

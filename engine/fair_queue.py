@@ -33,6 +33,14 @@ class FairQueue:
     def has_waiters(self) -> bool:
         return bool(self._waiting)
 
+    def waiting(self) -> dict[int, int]:
+        """How many wait, at each priority at which any does."""
+        counts = {
+            priority: sum(not waiter.cancelled() for waiters in people.values() for waiter in waiters)
+            for priority, people in self._waiting.items()
+        }
+        return {priority: count for priority, count in counts.items() if count}
+
     @asynccontextmanager
     async def slot(self, person: str, priority: int = 0) -> AsyncIterator[None]:
         await self.acquire(person, priority)

@@ -1,5 +1,9 @@
 """A circuit breaker: while a provider is failing, it lets one probe out at a time and holds every other call back."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
 from engine.model.messages import ModelError
 
 FAILURES_TO_OPEN = 3
@@ -15,38 +19,67 @@ def pause_after(error: ModelError, earlier_pauses: int) -> float:
     return BACKOFF_SECONDS[min(earlier_pauses, len(BACKOFF_SECONDS) - 1)]
 
 
-class Breaker:
-    """One model's recent failures, shared by all of this process's jobs."""
+@dataclass
+class Circuit:
+    """One model's recent failures, and whether they hold its calls back."""
 
-    def __init__(self) -> None:
-        self.failure: ModelError | None = None  # the latest failure, unless the provider has answered since
-        self.is_open = False
-        self.is_proven = False  # the provider has answered since its last failure, and since this process began
-        self.probing = False
-        self.probe_at = 0.0
-        self._stated_until = 0.0
-        self._failures = 0
-        self._pauses = 0
-
-    def may_probe(self, now: float) -> bool:
-        return not self.probing and now >= self.probe_at
+    failure: ModelError | None = None  # the latest failure, unless the provider has answered since
+    is_open: bool = False
+    is_proven: bool = False  # the provider is known to have answered since its last failure
+    probe_at: float = 0.0
+    stated_until: float = 0.0
+    failures: int = 0
+    pauses: int = 0
 
     def failed(self, error: ModelError, now: float, *, probe: bool = False) -> None:
         self.failure, self.is_proven = error, False
-        self._failures += 1
-        resume_at = now + pause_after(error, self._pauses)
+        self.failures += 1
+        resume_at = now + pause_after(error, self.pauses)
         if error.retry_after:
-            self._stated_until = max(self._stated_until, resume_at)
+            self.stated_until = max(self.stated_until, resume_at)
         # Once the breaker is open, only a failed probe extends the pause: other calls were sent before it opened.
-        opens = not self.is_open and (self._failures >= FAILURES_TO_OPEN or error.retry_after)
+        opens = not self.is_open and (self.failures >= FAILURES_TO_OPEN or error.retry_after)
         if opens or (self.is_open and probe):
             self.is_open, self.probe_at = True, resume_at
-            self._pauses += 1
-        self.probe_at = max(self.probe_at, self._stated_until)
+            self.pauses += 1
+        self.probe_at = max(self.probe_at, self.stated_until)
 
     def answered(self, now: float, *, probe: bool = False) -> None:
-        if now < self._stated_until:
+        if now < self.stated_until:
             return  # the answer is to a call that was sent before the provider asked for a wait
-        self.failure, self.is_open, self.is_proven, self.probe_at, self._failures = None, False, True, 0.0, 0
+        self.failure, self.is_open, self.is_proven, self.probe_at, self.failures = None, False, True, 0.0, 0
         if not probe:  # an overloaded provider may answer a tiny probe and still refuse real work
-            self._pauses = 0
+            self.pauses = 0
+
+
+class Breaker:
+    """One model's circuit, shared by all of this process's jobs."""
+
+    def __init__(self) -> None:
+        self.circuit = Circuit()
+        self._probing = False
+
+    @property
+    def is_open(self) -> bool:
+        return self.circuit.is_open
+
+    def may_probe(self, now: float) -> bool:
+        return not self._probing and now >= self.circuit.probe_at
+
+    @asynccontextmanager
+    async def turn_to_probe(self, now: float) -> AsyncIterator[bool]:
+        """Yields whether the caller may send the probe. If so, nobody else may until the block ends."""
+        if not self.may_probe(now):
+            yield False
+            return
+        self._probing = True
+        try:
+            yield True
+        finally:
+            self._probing = False
+
+    def failed(self, error: ModelError, now: float, *, probe: bool = False) -> None:
+        self.circuit.failed(error, now, probe=probe)
+
+    def answered(self, now: float, *, probe: bool = False) -> None:
+        self.circuit.answered(now, probe=probe)

@@ -47,11 +47,21 @@ class Route:
 
 
 class Availability:
-    """This process's circuit breakers, one for each model, and its throttles, one for each model and key."""
+    """This process's circuit breakers, one for each model, and its throttles, one for each model and key.
+
+    `engine.model.cluster` has the kind that a cluster's processes share.
+    """
 
     def __init__(self) -> None:
-        self.breakers: defaultdict[str, Breaker] = defaultdict(Breaker)
+        self._breakers: defaultdict[str, Breaker] = defaultdict(Breaker)
         self._throttles: dict[tuple[str, str | None, int | None], Throttle] = {}
+
+    def breaker(self, model: str) -> Breaker:
+        return self._breakers[model]
+
+    def forget(self, model: str) -> None:
+        """Forgets a model's failures."""
+        self._breakers.pop(model, None)
 
     def throttle(self, route: Route, clock: Callable[[], float]) -> Throttle:
         most = route.model.settings.max_concurrent_calls  # part of the key, since a reload may change it
@@ -63,6 +73,10 @@ class Availability:
 def is_passing(error: ModelError) -> bool:
     """Whether the error is transient, so that the same call may work later."""
     return error.kind in ("passing", "offline")
+
+
+def _is_outage(error: ModelError) -> bool:
+    return is_passing(error) and not error.throttled
 
 
 async def call_with_retries(
@@ -112,7 +126,7 @@ class _Tries:
 
     def __init__(self, route: Route, availability: Availability, budget: JobBudget, after_a_break: bool) -> None:
         self.route, self._budget, self._clock, self._after_a_break = route, budget, budget.clock, after_a_break
-        self._breaker = availability.breakers[route.model.name]
+        self._breaker = availability.breaker(route.model.name)
         self._throttle = availability.throttle(route, budget.clock)
         self._failure: ModelError | None = None
         self.paid_failures = 0
@@ -132,13 +146,13 @@ class _Tries:
             raise ModelError(f"{self._failure} {CAP_LOST_TO_FAILURES}", maybe_billed=True) from None
 
     def seconds_to_wait(self) -> float:
-        return max(self._breaker.probe_at, self._throttle.resume_at, now := self._clock()) - now
+        return max(self._breaker.circuit.probe_at, self._throttle.pace.resume_at, now := self._clock()) - now
 
     def reason_to_wait(self, seconds: float, more: str) -> ModelError:
         """The error that parks the job for `seconds`. `more` is added to its text."""
-        paused_by = self._throttle.refusal if self._is_paused() else None
-        cause = paused_by or self._breaker.failure or self._failure or self._throttle.refusal
-        text = str(cause or phrase("The provider of {model} is failing.", model=self.route.model.settings.model))
+        refusal = self._throttle.pace.failure
+        cause = (refusal if self._is_paused() else None) or self._breaker.circuit.failure or self._failure or refusal
+        text = str(cause or "") or phrase("The provider of {model} is failing.", model=self.route.model.settings.model)
         # A provider that answers others and keeps failing this call gives no hint of when to come back.
         unknown = self.paid_failures and not seconds and not self._breaker.is_open
         return ModelError(
@@ -149,35 +163,39 @@ class _Tries:
         )
 
     def _is_paused(self) -> bool:
-        return self._clock() < self._throttle.resume_at
+        return self._clock() < self._throttle.pace.resume_at
 
     def _needs_probe(self) -> bool:
         """A call that may be billed at its worst case is repeated only once the provider has answered something."""
         is_repeat = self.paid_failures > 0 or self._after_a_break
-        return self._breaker.is_open or (is_repeat and not self._breaker.is_proven)
+        return self._breaker.is_open or (is_repeat and not self._breaker.circuit.is_proven)
 
     async def _probe_and_call(self) -> bool:
-        breaker, was_open = self._breaker, self._breaker.is_open
-        if not breaker.may_probe(self._clock()):
-            return False
-        breaker.probing = True
-        try:
-            if self.route.probe is None:
+        async with self._breaker.turn_to_probe(self._clock()) as may_probe:
+            if may_probe and self.route.probe is None:
                 return await self._call(as_probe=True)
-            await self.route.probe(self._throttle.sending)
-            breaker.answered(self._clock(), probe=True)
+            if may_probe and self.route.probe:
+                await self._probe(self.route.probe)
+        # In a cluster, the probe that was answered may be another process's.
+        return self._breaker.circuit.is_proven and await self._call()
+
+    async def _probe(self, probe: Callable[[Sending], Awaitable[None]]) -> None:
+        was_open = self._breaker.is_open
+        try:
+            async with self._throttle.slot_for_probe():
+                if self._is_paused():
+                    return
+                await probe(self._throttle.sending)
         except ModelError as error:
-            if self.route.probe is None:
-                raise
-            self._note(error, probe=True)
-        finally:
-            breaker.probing = False
-        if breaker.failure:
-            return False
+            if _is_outage(error):
+                self._breaker.failed(error, self._clock(), probe=True)
+                return
+        # Even a refusal shows that the provider is there. The limit is lowered first, since closing frees every call.
         if was_open:
+            await self._throttle.start_slowly()
+        self._breaker.answered(self._clock(), probe=True)
+        if was_open and not self._breaker.is_open:
             log.info("the provider answers again", model=self.route.model.name)
-            self._throttle.start_slowly()
-        return await self._call()
 
     async def _call(self, *, as_probe: bool = False) -> bool:
         budget = self._budget
@@ -212,7 +230,7 @@ class _Tries:
             raise HeldBack
 
     def _note(self, error: ModelError, *, probe: bool) -> None:
-        if is_passing(error) and not error.throttled:
+        if _is_outage(error):
             self._breaker.failed(error, self._clock(), probe=probe)
         elif probe:  # even a refusal shows that the provider is there
             self._breaker.answered(self._clock(), probe=True)

@@ -12,6 +12,7 @@ from engine.services import Services
 from engine.store import facts
 from engine.store.postgres.leader import Leader
 from engine.store.postgres.store import PostgresStore
+from engine.store.postgres.upgrading import require_no_older
 from engine.values import Refusal, new_id
 
 SWITCH_SECONDS = 0.0002
@@ -19,6 +20,7 @@ SWITCH_SECONDS = 0.0002
 
 async def join(services: Services) -> None:
     """Leaves this process's new jobs to the workers, and lets it hear every process's signals."""
+    await require_no_older(_postgres(services).url)
     await services.store.write(partial(_require_shared, services.workspaces.data_dir))
     # The writer's thread holds locks in the database, and would wait 5 ms for Python's own after each statement.
     sys.setswitchinterval(SWITCH_SECONDS)

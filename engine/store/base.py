@@ -41,6 +41,7 @@ class Topic(Enum):
     HOOK = auto()  # a webhook has a new delivery, or new settings
     KEYS = auto()  # a personal key was stored
     RELOAD = auto()  # a reload of the config was asked for, or has moved on
+    AVAILABILITY = auto()  # a model's breaker or throttle has changed
     ELSEWHERE = auto()  # another process has committed something
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 import sqlite3
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect, text
@@ -17,6 +18,11 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 def is_current(connection: Connection) -> bool:
     """Whether the tables are this release's. It only reads, so it need not wait for another process's write."""
     return _stored_revision(connection) == _known_revisions()[-1]
+
+
+@cache
+def newest_revision() -> str:
+    return _known_revisions()[-1]
 
 
 def migrate(connection: Connection, *, keeps_copy: bool = True) -> None:

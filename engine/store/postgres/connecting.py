@@ -11,6 +11,7 @@ from sqlalchemy import event
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 from engine.store.base import StoreUnavailable
+from engine.store.postgres import versions
 
 CONNECT_SECONDS = 10
 RETRY_SECONDS = 0.5
@@ -44,11 +45,13 @@ def lock_key(name: str) -> int:
 
 async def connect(url: str, **settings: str) -> asyncpg.Connection:
     driver = await asyncpg.connect(
-        url, timeout=CONNECT_SECONDS, server_settings={"application_name": "purser", **settings}
+        url, timeout=CONNECT_SECONDS, server_settings={"application_name": versions.session_name(), **settings}
     )
     try:
         # The sum of 64-bit integers is a `numeric`, which would arrive as a Decimal.
         await driver.set_type_codec("numeric", schema="pg_catalog", encoder=str, decoder=_number)
+        if "application_name" not in settings:  # the session that upgrades the database names itself
+            await asyncio.wait_for(versions.admit(driver), CONNECT_SECONDS)
     except BaseException:
         driver.terminate()
         raise

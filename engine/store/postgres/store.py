@@ -13,11 +13,11 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from engine.store.base import Signals, StoreUnavailable, Topic, wait_for
 from engine.store.batches import Write, finish
-from engine.store.migrate import is_current, migrate
-from engine.store.postgres import notices
+from engine.store.postgres import notices, upgrading
 from engine.store.postgres.connecting import AWAY, RETRY_SECONDS, driver_of, engine_for, explained, ping, session
 from engine.store.postgres.read_ahead import ReadAhead
-from engine.store.postgres.transaction import LOCK, RUN_IN_ORDER
+from engine.store.postgres.transaction import RUN_IN_ORDER
+from engine.store.postgres.versions import WrongVersion
 from engine.store.postgres.writer import RECEIPTS, Writer
 from engine.values import Refusal, new_id
 from purser_common.logs import get_logger
@@ -156,6 +156,11 @@ class PostgresStore:
                     while True:
                         await wait_for(lost, PING_EVERY_SECONDS)
                         await ping(driver)
+            except WrongVersion as error:
+                log.error("this process can't use the database", reason=str(error))
+                connected = False
+                self._listening.set()  # a store that is opening says so at its first use
+                await asyncio.sleep(PING_EVERY_SECONDS)
             except AWAY as error:
                 if connected:
                     connected = False
@@ -178,16 +183,12 @@ class PostgresStore:
 
 
 async def _prepare(url: str) -> None:
-    async with engine_for(url, {}, poolclass=NullPool).connect() as connection:
+    async with engine_for(url, upgrading.SETTINGS, poolclass=NullPool).connect() as connection:
         driver = await driver_of(connection)
         if (version := driver.get_server_version().major) < OLDEST_POSTGRES:
             raise Refusal(f"Purser needs Postgres {OLDEST_POSTGRES} or later; database_url has {version}.")
-        if await connection.run_sync(is_current) and await driver.fetchval("SELECT to_regproc('run_in_order')::text"):
-            await driver.execute(RECEIPTS)
-            return
-        await driver.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {LOCK}; {RECEIPTS}; {RUN_IN_ORDER}")
-        await connection.run_sync(migrate)
-        await driver.execute("COMMIT")
+        await upgrading.upgrade(connection, f"{RECEIPTS}; {RUN_IN_ORDER}")
+        await driver.execute(RECEIPTS)
 
 
 async def _control(driver: asyncpg.Connection, statement: str) -> None:

@@ -1,0 +1,1 @@
+"""The breakers and throttles that the processes of a cluster share."""
