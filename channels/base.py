@@ -36,6 +36,7 @@ class Capabilities:
     history: bool = False  # after downtime, it reads the messages that it missed from the platform's history
     pairing: bool = True  # a stranger may be sent a pairing code. Without it, a stranger is never answered
     progress: bool = True  # progress is worth a message. Without it, a run sends only its answer, with the receipt
+    any_gateway: bool = False  # in a cluster, any gateway can serve a chat. Without it, the leader has them all
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,10 @@ class Channel(ABC):
         return True
 
     def rates(self, address: Address, *, editing: bool) -> Sequence[Rate]:
-        """Returns the limits that one send or edit counts against."""
+        """Returns the limits that one send or edit counts against.
+
+        Begin the bucket of a limit for one chat with `address.chat_key`. A cluster's gateways share all the others.
+        """
         return ()
 
     def typing_rates(self, address: Address) -> Sequence[Rate]:

@@ -25,11 +25,14 @@ class Unavailable(ChannelError):
 
 
 class RateLimited(ChannelError):
-    """Send nothing to this chat for `retry_after` seconds."""
+    """Send nothing to this chat for `retry_after` seconds.
 
-    def __init__(self, retry_after: float) -> None:
+    If the platform says that a limit for all chats is used up, `bucket` names that `Rate`, and they all wait.
+    """
+
+    def __init__(self, retry_after: float, bucket: str | None = None) -> None:
         super().__init__(f"rate limited for {retry_after:g} s")
-        self.retry_after = retry_after
+        self.retry_after, self.bucket = retry_after, bucket
 
 
 class ChatMoved(ChannelError):

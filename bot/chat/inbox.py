@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
 import structlog
 
-from bot.chat import joining
+from bot.chat import access, joining
 from bot.chat.dispatch import dispatch, set_aside
 from bot.context import GatewayContext
 from bot.records import inbox
@@ -16,18 +16,30 @@ from channels.messages import Address, Incoming
 from engine.faults import local_fault, patiently
 from engine.runners.probation import SET_ASIDE_AFTER, Probation
 from engine.store.base import StoreUnavailable, Topic, read_by_key, wait_for
-from engine.store.locks import of_chat, of_person, with_locks
+from engine.store.locks import with_locks
 
 log = structlog.get_logger()
 
 SWEEP_SECONDS = 30
 
 
+def _always(_: str) -> bool:
+    return True
+
+
 class Inbox:
-    def __init__(self, gateway: GatewayContext, probation: Probation | None = None) -> None:
+    def __init__(
+        self, gateway: GatewayContext, probation: Probation | None = None, is_mine: Callable[[str], bool] | None = None
+    ) -> None:
+        """In a cluster, `is_mine` says whether this gateway has a chat at the moment."""
         self._gateway, self._store, self._probation = gateway, gateway.services.store, probation or Probation()
         self._left_over: set[str] = set()  # the lanes whose first message an earlier process may have died on
         self._lanes: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
+        self._is_mine, self._is_shared = is_mine or _always, is_mine is not None
+        self._look = asyncio.Event()
+        self._abandoned: list[Callable[[str], bool]] = []  # picks the chats that were just taken from a dead gateway
+        self._left_over_known = asyncio.Event()
+        self._left_over_known.set()
 
     async def receive(self, batch: Sequence[Incoming]) -> None:
         """Stores a batch of messages. It raises only if no write works, and the channel then doesn't acknowledge it."""
@@ -50,37 +62,63 @@ class Inbox:
 
     async def run(self) -> None:
         """Dispatches messages until it is cancelled. An interrupted message is handled again at the next start."""
-        look, signals = asyncio.Event(), self._store.signals
+        look, signals = self._look, self._store.signals
         try:
             with signals.listening(Topic.INBOX, self._wake), signals.listening(Topic.ELSEWHERE, lambda _: look.set()):
-                self._left_over = set(await self._store.read(inbox.waiting_lanes))
+                await self._sweep(abandoned=[] if self._is_shared else [_always])  # a cluster learns it by `take_over`
                 while True:
-                    for lane in await self._store.read(inbox.waiting_lanes):
-                        self._wake(lane)
                     await wait_for(look, SWEEP_SECONDS)
+                    await self._sweep()
         finally:
-            tasks = [task for task, _ in self._lanes.values()]
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await self.let_go(_always, 0)
+
+    def take_over(self, was_abandoned: Callable[[str], bool]) -> None:
+        """Starts on the chats that this gateway has just got. An abandoned one's message may have killed another."""
+        self._abandoned.append(was_abandoned)
+        self._left_over_known.clear()
+        self._look.set()
+
+    async def let_go(self, is_leaving: Callable[[str], bool], grace_seconds: float) -> None:
+        """Ends the work for chats that are no longer this gateway's. A message that is cut off counts no crash."""
+        leaving = {lane: task for lane, (task, _) in self._lanes.items() if is_leaving(_chat_of(lane))}
+        self._left_over = {lane for lane in self._left_over if not is_leaving(_chat_of(lane))}
+        if leaving and grace_seconds:
+            await asyncio.wait(leaving.values(), timeout=grace_seconds)
+        for task in leaving.values():
+            task.cancel()
+        await asyncio.gather(*leaving.values(), return_exceptions=True)
+        # A task that is cancelled before its first step can't remove itself.
+        self._lanes = {lane: served for lane, served in self._lanes.items() if not served[0].done()}
 
     async def settle(self) -> None:
         """Returns once all that has been received is handled."""
         while self._lanes:
             await asyncio.wait([task for task, _ in self._lanes.values()])
 
+    async def _sweep(self, abandoned: Sequence[Callable[[str], bool]] = ()) -> None:
+        taken = len(self._abandoned)
+        lanes = await self._store.read(inbox.waiting_lanes)
+        for picks in (*abandoned, *self._abandoned[:taken]):
+            self._left_over.update(lane for lane in lanes if picks(_chat_of(lane)))
+        del self._abandoned[:taken]
+        if not self._abandoned:
+            self._left_over_known.set()
+        for lane in lanes:
+            self._wake(lane)
+
     def _wake(self, lane: str) -> None:
-        name, _, chat = lane.rsplit(":", 2)[0].partition(":")  # a chat's id may hold colons
+        name, _, chat = _chat_of(lane).partition(":")
         channel = self._gateway.channels.get(name)
         if lane in self._lanes:
             self._lanes[lane][1].set()
-        elif channel and channel.serves(Address(channel=name, chat=chat)):
+        elif channel and self._is_mine(_chat_of(lane)) and channel.serves(Address(channel=name, chat=chat)):
             arrived = asyncio.Event()
             self._lanes[lane] = asyncio.create_task(self._serve(lane, arrived), name=f"inbox {lane}"), arrived
 
     async def _serve(self, lane: str, arrived: asyncio.Event) -> None:
         try:
-            while True:
+            await self._left_over_known.wait()
+            while self._is_mine(_chat_of(lane)):
                 arrived.clear()
                 if not (
                     waiting := await patiently(lambda: read_by_key(self._store, partial(inbox.waiting, lane=lane)))
@@ -94,6 +132,8 @@ class Inbox:
                     await wait_for(arrived, pause)
                 else:
                     await self._handle(lane, parts)
+                    if len(waiting) == 1 and not arrived.is_set():
+                        break
         except Exception:
             log.exception("can't work on the inbox; it will be tried again", lane=lane)
         finally:
@@ -109,8 +149,7 @@ class Inbox:
             await dispatch(self._gateway, incoming, ids)
         elif deaths >= SET_ASIDE_AFTER:
             log.error("a message is set aside, because Purser died each time that it was under way", lane=lane)
-            locks = of_chat(incoming.address.key), of_person(f"{incoming.address.channel}:{incoming.sender.id}")
-            give_up = with_locks(partial(set_aside, self._gateway, incoming, ids), *locks)
+            give_up = with_locks(partial(set_aside, self._gateway, incoming, ids), *access.locks_of(incoming))
             await patiently(lambda: self._store.write(give_up))
         else:
             with self._probation.trial() as trial:
@@ -129,3 +168,7 @@ class Inbox:
 
     async def _count_starts(self, row: inbox.Row, starts: int) -> None:
         await self._store.write(with_locks(partial(inbox.count_starts, row.id, starts), queue=f"message {row.id}"))
+
+
+def _chat_of(lane: str) -> str:
+    return lane.rsplit(":", 2)[0]  # a chat's id may hold colons

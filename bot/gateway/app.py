@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -86,23 +86,26 @@ async def running(
     def language_in(connection: Connection, address: Address) -> str:
         return chats.language(connection, presenter.config, address)  # a reload replaces that config
 
-    sender = Sender(store, by_name, language_in)
-
-    async def send() -> None:
-        try:
-            await sender.run()
-        finally:
-            await sender.stop(SEND_GRACE_SECONDS)
-
     # Closed in reverse: intake ends first, then the work, and what that leaves to say is sent last.
     async with AsyncExitStack() as stack:
-        in_turn: Callable[[Loop], Awaitable[None]] = _without_election
-        if clustered:
-            from bot.gateway.leader import taking_turns
+        division = None
+        if clustered and config.database_url:
+            from bot.gateway.leader import dividing
 
-            in_turn = await stack.enter_async_context(taking_turns(services, config.data_dir / "serve.lock"))
+            url, serve_lock = config.database_url.get_secret_value(), config.data_dir / "serve.lock"
+            division = await stack.enter_async_context(dividing(services, url, by_name, serve_lock))
+        in_turn = division.in_turn if division else _without_election
+        is_mine = division.has if division else None
+        sender = Sender(store, by_name, language_in, is_mine, division.pacer if division else None)
+
+        async def send() -> None:
+            try:
+                await sender.run()
+            finally:
+                await sender.stop(SEND_GRACE_SECONDS)
 
         async def start_loops(*loops: Loop) -> None:
+            """In a cluster, they run in the leader only."""
             await stack.enter_async_context(in_background(*(partial(in_turn, loop) for loop in loops)))
 
         for channel in channels:
@@ -111,14 +114,14 @@ async def running(
             stack.push_async_callback(channel.stop)
         if serving:
             await removal.follow_config(store, config, by_name)
-        await start_loops(send, presenter.run)
+        await stack.enter_async_context(in_background(send, partial(in_turn, presenter.run)))
         if not clustered:  # in a cluster, the workers advance the jobs
             await stack.enter_async_context(equipped(services, serving=serving, channels=channels))
             await stack.enter_async_context(engine.working(adopts=serving, grace_seconds=grace_seconds))
         context = GatewayContext(config, services, by_name, sender)
         stack.push_async_callback(cancel, context.background_tasks)
-        inbox = Inbox(context, engine.probation)
-        await start_loops(inbox.run)
+        inbox = Inbox(context, engine.probation, is_mine)
+        await stack.enter_async_context(in_background(inbox.run))
         if serving:
             await start_loops(lambda: _delete_old_rows(store), partial(summing.keep_up, store, services.clock))
         if serving and config.retention.file_days:
@@ -132,6 +135,8 @@ async def running(
                 await channel.start(inbox.receive, menu)
             except Misconfigured as error:
                 raise Refusal(f"{channel.name}: {error}") from None
+        if division:  # only now, so that a gateway that can't start takes no chat from one that works
+            await division.take_chats(inbox, sender)
         if serving:
             await start_loops(Scheduler(context).run, HookRunner(context).run)
             await start_loops(partial(keep_learning, config, services), partial(keep_revoking, services))

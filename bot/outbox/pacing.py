@@ -1,6 +1,7 @@
 """Keeps sends within a platform's limits."""
 
 import time
+from bisect import insort
 from collections import deque
 from collections.abc import Callable, Sequence
 
@@ -23,6 +24,11 @@ class Pacer:
 
     def take(self, chat: str, rates: Sequence[Rate], *, urgent: bool) -> float:
         """Counts one request and returns 0, or returns how long to wait before asking again."""
+        if not (wait := self.wait(chat, rates, urgent=urgent)):
+            self.count(rates)
+        return wait
+
+    def wait(self, chat: str, rates: Sequence[Rate], *, urgent: bool) -> float:
         now = self._clock()
         wait = self.silence(chat)
         for rate in rates:
@@ -32,13 +38,24 @@ class Pacer:
             allowed = rate.count if urgent else progress_share(rate)
             if len(expiries) >= allowed:
                 wait = max(wait, expiries[-allowed] - now)
-        if wait > 0:
-            return wait
+        return wait
+
+    def count(self, rates: Sequence[Rate]) -> None:
+        now = self._clock()
         if len(self._expiries) > TIDY_ABOVE:
             self._expiries = {bucket: times for bucket, times in self._expiries.items() if times and times[-1] > now}
         for rate in rates:
-            self._expiries.setdefault(rate.bucket, deque()).append(now + rate.seconds)
-        return 0
+            insort(self._expiries.setdefault(rate.bucket, deque()), now + rate.seconds)
+
+    def seconds_left(self, bucket: str) -> list[float]:
+        """Returns for how much longer each of the bucket's requests counts."""
+        now = self._clock()
+        return [expiry - now for expiry in self._expiries.get(bucket, ()) if expiry > now]
+
+    def pause_rate(self, rate: Rate, seconds: float) -> None:
+        """Uses up a limit for that long, in every chat."""
+        earlier = self._expiries.get(rate.bucket, ())
+        self._expiries[rate.bucket] = deque(sorted([*earlier, *[self._clock() + seconds] * rate.count]))
 
     def pause_chat(self, chat: str, seconds: float) -> None:
         self._silent_until[chat] = self._clock() + seconds

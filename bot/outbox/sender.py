@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,14 +13,15 @@ from sqlalchemy import Connection
 from bot.outbox import fallbacks
 from bot.outbox.drafts import OpenDrafts
 from bot.outbox.pacing import Pacer
+from bot.outbox.shared_pacing import SharedPacer
 from bot.records import chats, outbox
 from bot.records.outbox import Row
-from channels.base import Channel
+from channels.base import Channel, Rate
 from channels.errors import ChannelError, ChatMoved, MessageGone, RateLimited, TooLarge, Undeliverable
 from channels.markdown import escape
 from channels.messages import Address, Outgoing
 from engine.stopwatch import Observer, timed
-from engine.store.base import Store, StoreUnavailable, Topic, read_by_key, wait_for
+from engine.store.base import Store, StoreUnavailable, Topic, read_by_key, signal, wait_for
 from engine.store.locks import lock, of_chat, with_locks
 from engine.store.text import mended
 from purser_common.language import ENGLISH, gettext, speaking
@@ -41,6 +42,7 @@ class _Chat:
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     failures: int = 0
     sending: bool = False
+    rates: Sequence[Rate] = ()  # those of the latest request
     last_split: tuple[Outgoing, list[Outgoing]] | None = None
 
     async def pieces(self, message: Outgoing) -> list[Outgoing]:
@@ -58,28 +60,37 @@ class Sender:
         store: Store,
         channels: Mapping[str, Channel],
         language_in: Callable[[Connection, Address], str] = lambda *_: ENGLISH,
+        is_mine: Callable[[str], bool] | None = None,
+        shared_pacer: SharedPacer | None = None,
     ) -> None:
-        """`language_in` gives a chat's language, for the notes that the sender and the channels add to a message."""
-        self._language_in = language_in
+        """`language_in` gives a chat's language, for the notes that the sender and the channels add to a message.
+
+        In a cluster, `is_mine` says whether this gateway has a chat at the moment.
+        """
+        self._language_in, self._is_mine, self._shared_pacer = language_in, is_mine, shared_pacer
         self.pacer = Pacer()
         self.on_send: Observer | None = None
         self._store, self._channels = store, channels
         self._chats: dict[str, _Chat] = {}
         self._drafts = OpenDrafts()
         # By chat, the transaction that records a send, while the database refuses it. The chat waits meanwhile, or the
-        # message would be sent again. This outlasts `stop`, because a cluster's gateway may become the leader again.
+        # message would be sent again. This outlasts `stop`, because a cluster's gateway may get the chat again.
         self._unrecorded: dict[str, Callable[[Connection], None]] = {}
         self._moved: dict[str, str] = {}  # by a chat's old key, which a run under way goes on using, its new one
-        self._closing = False
+        self._closing, self._sweep_now = False, asyncio.Event()
 
     async def run(self) -> None:
         """Delivers messages until it is cancelled. It may be called again after `stop`."""
         self._closing = False
-        sweep_now, signals = asyncio.Event(), self._store.signals
-        with signals.listening(Topic.OUTBOX, self._wake), signals.listening(Topic.ELSEWHERE, lambda _: sweep_now.set()):
+        signals = self._store.signals
+        with signals.listening(Topic.OUTBOX, self._wake), signals.listening(Topic.ELSEWHERE, self.look_again):
             while True:
                 await self._sweep()
-                await wait_for(sweep_now, SWEEP_SECONDS)
+                await wait_for(self._sweep_now, SWEEP_SECONDS)
+
+    def look_again(self, _: str = "") -> None:
+        """Has `run` look for waiting messages that no signal has named."""
+        self._sweep_now.set()
 
     async def flush(self, seconds: float) -> bool:
         """Waits until all that this process can deliver has been sent, and says whether that happened in time."""
@@ -93,51 +104,63 @@ class Sender:
     async def stop(self, grace_seconds: float) -> None:
         """Stops, after waiting for the sends that are under way to be recorded, so that no message is repeated."""
         self._closing = True
-        tasks = [chat.task for chat in self._chats.values()]
-        if sending := [chat.task for chat in self._chats.values() if chat.sending]:
+        await self.let_go(lambda _: True, grace_seconds)
+
+    async def let_go(self, is_leaving: Callable[[str], bool], grace_seconds: float | None) -> None:
+        """Ends the work for chats that are no longer this gateway's, once the sends under way have been recorded."""
+        leaving = [chat for chat in self._chats.values() if is_leaving(chat.key)]
+        tasks = [chat.task for chat in leaving]
+        if sending := [chat.task for chat in leaving if chat.sending or chat.key in self._unrecorded]:
             await asyncio.wait(sending, timeout=grace_seconds)
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        for chat in leaving:  # a task that is cancelled before its first step can't remove itself
+            if self._chats.get(chat.key) is chat:
+                del self._chats[chat.key]
 
     async def _sweep(self) -> None:
         for key in await self._store.read(outbox.waiting_chats):
             self._wake(key)
 
-    def _wake(self, key: str) -> None:
-        self._attend(key)
-        if key in self._moved:
-            self._attend(self._moved[key])
+    def _may_send(self, key: str) -> bool:
+        return not self._closing and (self._is_mine is None or self._is_mine(key))
 
-    def _attend(self, key: str) -> None:
+    def _wake(self, key: str) -> None:
         name, _, chat_id = key.partition(":")
         channel = self._channels.get(name)
         if chat := self._chats.get(key):
             chat.changed.set()
-        elif channel and not self._closing and channel.serves(Address(channel=name, chat=chat_id)):
+        elif channel and self._may_send(key) and channel.serves(Address(channel=name, chat=chat_id)):
             self._chats[key] = chat = _Chat(key, channel)
             chat.task = asyncio.create_task(self._serve(chat), name=f"outbox {key}")
 
     async def _serve(self, chat: _Chat) -> None:
         try:
-            while not self._closing:
+            while self._may_send(chat.key) or (chat.key in self._unrecorded and not self._closing):
                 chat.changed.clear()
                 if chat.key in self._unrecorded:
                     await self._record_late(chat)
-                elif waiting := await read_by_key(self._store, partial(self._next_with_language, chat.key)):
-                    row, language = waiting
-                    with speaking(language):
-                        await self._attempt(chat, row)
-                elif not chat.changed.is_set():
+                elif await self._send_next(chat) and not chat.changed.is_set():
                     break
         except Exception:
             log.exception("can't work on the outbox; it will be tried again", chat=chat.key)
         finally:
             del self._chats[chat.key]
 
-    def _next_with_language(self, chat: str, connection: Connection) -> tuple[Row, str] | None:
-        row = outbox.next_for(connection, chat)
-        return (row, self._language_in(connection, row.address)) if row else None
+    async def _send_next(self, chat: _Chat) -> bool:
+        """Tries the chat's next message, and says whether that leaves nothing to send."""
+        if new_key := self._moved.get(chat.key):  # an edit that names the old chat has changed a row of the new one
+            await self._store.write(with_locks(partial(signal, topic=Topic.OUTBOX, key=new_key)))
+        row, more, language = await read_by_key(self._store, partial(self._head, chat.key))
+        if row is None:
+            return True
+        with speaking(language):
+            return await self._attempt(chat, row) and not more
+
+    def _head(self, chat: str, connection: Connection) -> tuple[Row | None, bool, str]:
+        row, more = outbox.head(connection, chat)
+        return row, more, self._language_in(connection, row.address) if row else ENGLISH
 
     async def _record_late(self, chat: _Chat) -> None:
         try:
@@ -147,15 +170,17 @@ class Sender:
         else:
             del self._unrecorded[chat.key]
 
-    async def _attempt(self, chat: _Chat, row: Row) -> None:
+    async def _attempt(self, chat: _Chat, row: Row) -> bool:
+        """Says whether the message is sent."""
         write = self._store.write
         try:
-            await self._deliver(chat, row)
+            sent = await self._deliver(chat, row)
             chat.failures = 0
+            return sent
         except RateLimited as limited:
-            self.pacer.pause_chat(chat.key, limited.retry_after)
+            await self._pause(chat, limited)
         except ChatMoved as moved:
-            await write(partial(_follow_move, row.address, moved.chat))  # alone: it touches all that the chat has
+            await write(partial(_follow_move, row.address, moved.chat))  # alone, since it moves all that the chat has
             self._moved[chat.key] = row.address.model_copy(update={"chat": moved.chat}).chat_key
         except MessageGone:
             # Someone deleted the message. Without its id the row is sent as a new message, unless it is "revised".
@@ -178,8 +203,17 @@ class Sender:
             )
         finally:
             chat.sending = False
+        return False
 
-    async def _deliver(self, chat: _Chat, row: Row) -> None:
+    async def _pause(self, chat: _Chat, limited: RateLimited) -> None:
+        self.pacer.pause_chat(chat.key, limited.retry_after)
+        if rate := next((rate for rate in chat.rates if rate.bucket == limited.bucket), None):
+            self.pacer.pause_rate(rate, limited.retry_after)
+            if self._shared_pacer:
+                with suppress(StoreUnavailable):  # the other gateways then hear it from the platform
+                    await self._shared_pacer.pause(rate, limited.retry_after)
+
+    async def _deliver(self, chat: _Chat, row: Row) -> bool:
         channel = chat.channel
         pieces = [] if fallbacks.is_skipped(row, channel) else await chat.pieces(fallbacks.message_for(row, channel))
         if not row.urgent:
@@ -191,7 +225,7 @@ class Sender:
         for index in range(row.pieces_sent, len(pieces)):
             editing = row.message_id if row.message_id and index == 0 and channel.capabilities.edits else None
             if not await self._wait_for_turn(chat, row, editing=editing is not None, may_yield=index == 0):
-                return
+                return False
             chat.sending = True
             try:
                 with timed(self.on_send, channel.name):
@@ -205,6 +239,7 @@ class Sender:
             chat.sending = False
         if not row.message.draft:
             self._drafts.close(row.id)
+        return True
 
     async def _record(self, chat: _Chat, record: Callable[[Connection], None]) -> None:
         """Writes down what became of a send. If that fails, it is the writing that is tried again, not the send."""
@@ -217,13 +252,18 @@ class Sender:
 
         Returns False if the chat's queue changes meanwhile, since a newer or more urgent message may be waiting.
         """
-        rates = chat.channel.rates(row.address, editing=editing)
-        while not self._closing and (wait := self.pacer.take(chat.key, rates, urgent=row.urgent)):
+        chat.rates = chat.channel.rates(row.address, editing=editing)
+        while self._may_send(chat.key) and (wait := await self._take_turn(chat, urgent=row.urgent)):
             with suppress(TimeoutError):
                 async with asyncio.timeout(wait):
                     await (chat.changed if may_yield else asyncio.Event()).wait()
                 return False
-        return not self._closing
+        return self._may_send(chat.key)
+
+    async def _take_turn(self, chat: _Chat, *, urgent: bool) -> float:
+        if self._shared_pacer and chat.channel.capabilities.any_gateway:
+            return await self._shared_pacer.take(self.pacer, chat.key, chat.rates, urgent=urgent)
+        return self.pacer.take(chat.key, chat.rates, urgent=urgent)
 
 
 async def _send(channel: Channel, row: Row, index: int, piece: Outgoing, editing: str | None) -> str | None:
@@ -247,7 +287,7 @@ def _record_sent(row: Row, index: int, count: int, message_id: str | None, conne
         outbox.record_piece(connection, row, index, count, message_id)
         return
     thread = row.address.model_copy(update={"thread": message_id})
-    lock(connection, of_chat(thread.key))
+    lock(connection, of_chat(thread.chat_key))
     outbox.record_piece(connection, row, index, count, message_id)
     if outbox.has_id(connection, row, message_id):  # a late record changes nothing
         chats.begin(connection, thread, opens)

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, delete, select, update
 
 from channels.messages import Incoming, Press
-from engine.store.base import Topic, insert_new, signal
+from engine.store.base import Topic, ensure_row, signal
 from engine.store.locks import for_update, lock
 from engine.store.prepared import Prepared
 from engine.store.tables import inbox
@@ -25,8 +25,7 @@ _LANE = Prepared(_IN_LANE.order_by(inbox.c.id))
 _HEAD = Prepared(_IN_LANE.order_by(inbox.c.id).limit(LOOK_AHEAD))
 _FIRST_FEW = Prepared(_IN_LANE.order_by(inbox.c.id).limit(MOST_SHOWN))
 _LAST_NUMBER = Prepared(_IN_LANE.with_only_columns(inbox.c.number).order_by(inbox.c.id.desc()).limit(1))
-# SQLite's dialect leaves FOR UPDATE out.
-_STATE = Prepared(select(inbox.c.state).where(_THIS).with_for_update())
+_STATE = Prepared(select(inbox.c.state).where(_THIS), for_update=True)
 _CHANGE = Prepared(update(inbox).where(_THIS))
 
 
@@ -59,14 +58,14 @@ def store(connection: Connection, batch: Sequence[Incoming]) -> None:
         data = incoming.model_dump_json()
         Incoming.model_validate_json(data)  # a row that could not be read again would block its lane
         row = {"lane": lane_of(incoming), "state": "new", "data": data, "received_at": time.time()}
-        insert_new(connection, inbox, key=f"{incoming.address.channel}:{incoming.key}", **row)
+        ensure_row(connection, inbox, key=f"{incoming.address.channel}:{incoming.key}", **row)
         signal(connection, Topic.INBOX, lane_of(incoming))
 
 
 def store_as_handled(connection: Connection, incoming: Incoming) -> None:
     """Records a message that can't be stored, with nothing in the row that could be the reason."""
     key = hashlib.sha256(ascii((incoming.address.channel, incoming.key)).encode()).hexdigest()
-    insert_new(connection, inbox, key=f"unstorable:{key}", lane="::", state="done", received_at=time.time())
+    ensure_row(connection, inbox, key=f"unstorable:{key}", lane="::", state="done", received_at=time.time())
 
 
 def waiting_lanes(connection: Connection) -> list[str]:
@@ -109,29 +108,29 @@ def are_new(connection: Connection, ids: Sequence[int]) -> bool:
 
 
 def count_starts(row_id: int, starts: int, connection: Connection) -> None:
-    _CHANGE.run(connection, row=row_id, starts=starts)
+    _CHANGE.send(connection, row=row_id, starts=starts)
 
 
 def finish(connection: Connection, ids: Sequence[int]) -> None:
     for row_id in ids:
-        _CHANGE.run(connection, row=row_id, state="done", data=None)
+        _CHANGE.send(connection, row=row_id, state="done", data=None)
 
 
 def hold(connection: Connection, row_id: int, incoming: Incoming) -> None:
     lane = _held_lane(incoming)
     lock(connection, lock_of(lane))
     number = (_LAST_NUMBER.scalar(connection, lane=lane, state="held") or 0) + 1
-    _CHANGE.run(connection, row=row_id, state="held", lane=lane, number=number, data=incoming.model_dump_json())
+    _CHANGE.send(connection, row=row_id, state="held", lane=lane, number=number, data=incoming.model_dump_json())
 
 
 def discard(connection: Connection, row: Row) -> None:
     """Drops a held message. Its row goes back to its conversation's lane, which doesn't name its sender."""
-    _CHANGE.run(connection, row=row.id, state="done", lane=lane_of(row.incoming), data=None)
+    _CHANGE.send(connection, row=row.id, state="done", lane=lane_of(row.incoming), data=None)
 
 
 def release(connection: Connection, row: Row) -> None:
     fresh = row.incoming.model_copy(update={"sent_at": time.time(), "album": None, "may_continue": False})
-    _CHANGE.run(connection, row=row.id, state="new", lane=lane_of(fresh), starts=0, data=fresh.model_dump_json())
+    _CHANGE.send(connection, row=row.id, state="new", lane=lane_of(fresh), starts=0, data=fresh.model_dump_json())
     signal(connection, Topic.INBOX, lane_of(fresh))
 
 

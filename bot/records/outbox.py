@@ -13,12 +13,12 @@ from typing import Any
 
 from sqlalchemy import Connection, Text, bindparam, case, delete, func, null, select, update
 
+from bot.records import chats
 from bot.records.outbox_statements import statements
 from channels.messages import Address, Outgoing
 from engine.store.base import Topic, signal
 from engine.store.locks import for_update
-from engine.store.pipeline import pipeline_of
-from engine.store.prepared import Prepared
+from engine.store.prepared import Prepared, read_ahead
 from engine.store.tables import outbox
 
 KEPT_SECONDS = 30 * 86_400
@@ -30,15 +30,14 @@ _THIS = outbox.c.id == bindparam("row")
 _SAME_VERSION = outbox.c.version == bindparam("sent_version")
 # A range, which the index on slots can serve in both databases.
 _HAS_PREFIX = (outbox.c.slot >= bindparam("prefix")) & (outbox.c.slot < bindparam("past_prefix"))
-_IN_SLOT = select(outbox).where(outbox.c.slot == bindparam("slot"))
-_BY_SLOT, _BY_SLOT_LOCKED = Prepared(_IN_SLOT), Prepared(_IN_SLOT.with_for_update())
+_BY_SLOT = Prepared(select(outbox).where(outbox.c.slot == bindparam("slot")))
 _BY_PREFIX = Prepared(select(outbox.c.slot, outbox.c.address).where(_HAS_PREFIX).order_by(outbox.c.slot))
 _PARENT = outbox.alias("parent")
 _NEXT = Prepared(
     select(outbox, select(_PARENT.c.message_id).where(_PARENT.c.slot == outbox.c.under).label("thread"))
     .where(_UNSENT, outbox.c.chat == bindparam("chat"))
     .order_by(outbox.c.urgent.desc(), outbox.c.position, outbox.c.id)
-    .limit(1)
+    .limit(2)
 )
 _CHANGE = Prepared(update(outbox).where(_THIS))
 _CHANGE_VERSION = Prepared(update(outbox).where(_THIS, _SAME_VERSION))
@@ -138,30 +137,29 @@ def revise(connection: Connection, slot_prefix: str, message: Outgoing | Callabl
 def revise_slot(connection: Connection, address: Address, message: Outgoing, slot: str) -> None:
     """Edits the message in one slot, if there is any. Unlike `revise` it reads nothing, since it is told the chat."""
     prepared = statements(connection)
-    prepared.revise.run(connection, named=slot, new_message=message.model_dump_json(), **prepared.clock())
+    prepared.revise.send(connection, named=slot, new_message=message.model_dump_json(), **prepared.clock())
     signal(connection, Topic.OUTBOX, address.chat_key)
 
 
 def in_slot(connection: Connection, slot: str) -> Row | None:
-    """In a write, the row then stays as it is until the transaction ends."""
-    row = (_BY_SLOT_LOCKED if pipeline_of(connection) else _BY_SLOT).first(connection, slot=slot)
+    row = _BY_SLOT.first(connection, slot=slot)
     return _parsed(row) if row else None
 
 
 def rename(connection: Connection, slot: str, new_slot: str) -> None:
     """Moves a message to another slot. Those that wait to be threaded under it follow."""
-    _CHANGE_SLOT.run(connection, named=slot, slot=new_slot)
-    _CHANGE_UNDER.run(connection, named=slot, under=new_slot)
+    _CHANGE_SLOT.send(connection, named=slot, slot=new_slot)
+    _CHANGE_UNDER.send(connection, named=slot, under=new_slot)
 
 
 def vacate(connection: Connection, slot: str) -> None:
     """Frees a slot, so that the next message in it is sent as a new one."""
-    _CHANGE_SLOT.run(connection, named=slot, slot=None)
+    _CHANGE_SLOT.send(connection, named=slot, slot=None)
 
 
 def vacate_all(connection: Connection, slot_prefix: str) -> None:
     """Frees every slot that begins with `slot_prefix`."""
-    _VACATE_ALL.run(connection, **_beginning_with(slot_prefix))
+    _VACATE_ALL.send(connection, **_beginning_with(slot_prefix))
 
 
 def showing(connection: Connection, address: Address, message_id: str) -> Row | None:
@@ -190,11 +188,20 @@ def use_code(connection: Connection, row: Row, code: str) -> bool:
 
 
 def next_for(connection: Connection, chat: str) -> Row | None:
-    """Returns the chat's next message, addressed to the thread that it belongs in."""
-    if not (found := _NEXT.first(connection, chat=chat)):
-        return None
-    row = _parsed(found)
-    return replace(row, address=row.address.model_copy(update={"thread": found.thread})) if found.thread else row
+    return head(connection, chat)[0]
+
+
+def head(connection: Connection, chat: str) -> tuple[Row | None, bool]:
+    """Returns the chat's next message, addressed to the thread that it belongs in, and whether more are waiting."""
+    channel, _, chat_id = chat.partition(":")
+    # The sender asks for the chat's language next.
+    read_ahead(connection, (_NEXT, {"chat": chat}), chats.query(Address(channel=channel, chat=chat_id)))
+    if not (found := _NEXT.all(connection, chat=chat)):
+        return None, False
+    row = _parsed(found[0])
+    if thread := found[0].thread:
+        row = replace(row, address=row.address.model_copy(update={"thread": thread}))
+    return row, len(found) > 1
 
 
 def waiting_chats(connection: Connection) -> list[str]:
@@ -230,7 +237,7 @@ def undelivered(connection: Connection) -> list[Row]:
 
 def record(connection: Connection, row: Row, **values: Any) -> None:
     """Notes how far this version got. If the message has changed meanwhile, the new version is still to be sent."""
-    _CHANGE_VERSION.run(connection, row=row.id, sent_version=row.version, **values)
+    _CHANGE_VERSION.send(connection, row=row.id, sent_version=row.version, **values)
 
 
 def record_piece(connection: Connection, row: Row, index: int, count: int, message_id: str | None) -> None:
@@ -238,9 +245,9 @@ def record_piece(connection: Connection, row: Row, index: int, count: int, messa
     state = "sent" if index + 1 == count else None
     values = {"row": row.id, "sent_version": row.version, "pieces": index + 1, "new_state": state}
     if index == 0:
-        _RECORD_FIRST.run(connection, **values, known_id=row.message_id or "", message_id=message_id or UNEDITABLE)
+        _RECORD_FIRST.send(connection, **values, known_id=row.message_id or "", message_id=message_id or UNEDITABLE)
     else:
-        _RECORD_PIECE.run(connection, **values)
+        _RECORD_PIECE.send(connection, **values)
 
 
 def has_id(connection: Connection, row: Row, message_id: str) -> bool:
@@ -248,7 +255,7 @@ def has_id(connection: Connection, row: Row, message_id: str) -> bool:
 
 
 def record_id(connection: Connection, row: Row, message_id: str | None) -> None:
-    _CHANGE.run(connection, row=row.id, message_id=message_id)
+    _CHANGE.send(connection, row=row.id, message_id=message_id)
 
 
 def retry_failed(connection: Connection) -> int:
@@ -265,7 +272,7 @@ def move(connection: Connection, old: Address, chat: str) -> None:
     for row in connection.execute(for_update(connection, in_chat)).all():
         address = Address.model_validate_json(row.address).model_copy(update={"chat": chat})
         # Ids of messages don't carry over.
-        _CHANGE.run(connection, row=row.id, chat=address.chat_key, address=address.model_dump_json(), message_id=None)
+        _CHANGE.send(connection, row=row.id, chat=address.chat_key, address=address.model_dump_json(), message_id=None)
         signal(connection, Topic.OUTBOX, address.chat_key)
 
 
@@ -277,7 +284,7 @@ def _store(
     connection: Connection, statement: Prepared, address: Address, message: Outgoing, slot: str | None, **values: Any
 ) -> None:
     content = {"chat": address.chat_key, "address": address.model_dump_json(), "new_message": message.model_dump_json()}
-    statement.run(connection, slot=slot, **content, **values, **statements(connection).clock())
+    statement.send(connection, slot=slot, **content, **values, **statements(connection).clock())
     signal(connection, Topic.OUTBOX, address.chat_key)
 
 

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from channels.base import Bookmarks, Capabilities, Channel, Commands, Interview, Rate, Receive
 from channels.cache import Cache
-from channels.errors import ChannelError
+from channels.errors import ChannelError, RateLimited
 from channels.messages import Address, Attachment, Cue, Incoming, Outgoing, Quoted, Transcript
 from channels.slack import files, rendering
 from channels.slack.api import Api, Refused
@@ -37,7 +37,7 @@ _MEMBERS_SECONDS = 10  # how long a look at a channel's members may wait for Sla
 class SlackChannel(Channel):
     name = CHANNEL_NAME
     Settings = SlackSettings
-    capabilities = Capabilities(threads=True, history=True)
+    capabilities = Capabilities(threads=True, history=True, any_gateway=True)
     reads_back = True
     command_prefix = f"{COMMAND} "
     caption_prefix = "@Purser "  # a slash command can't carry a file
@@ -119,7 +119,10 @@ class SlackChannel(Channel):
         return await self._poster.send(address, piece)
 
     async def edit(self, address: Address, message_id: str, piece: Outgoing) -> None:
-        await self._poster.edit(address, message_id, piece)
+        try:
+            await self._poster.edit(address, message_id, piece)
+        except RateLimited as limited:  # Slack counts edits for the whole workspace
+            raise RateLimited(limited.retry_after, _UPDATES.bucket) from None
 
     async def cue(self, about: Incoming, cue: Cue) -> bool:
         try:

@@ -15,7 +15,7 @@ from aiogram.methods import AnswerCallbackQuery, GetMe, SendChatAction, SetMyCom
 from aiogram.types import BotCommand
 from aiohttp import web
 
-from channels.base import Channel, Commands, Interview, Question, Rate, Receive
+from channels.base import Capabilities, Channel, Commands, Interview, Question, Rate, Receive
 from channels.errors import ChannelError, Misconfigured, Unavailable
 from channels.fitting import shortened
 from channels.messages import Address, Attachment, Cue, Incoming, Outgoing, Toast, Typing
@@ -44,6 +44,7 @@ PRIVACY_ADVICE = (
 class TelegramChannel(Channel):
     name = "telegram"
     Settings = TelegramSettings
+    capabilities = Capabilities(any_gateway=True)
 
     def __init__(self, settings: TelegramSettings, public_url: str | None = None) -> None:
         # Both are known after `check`, or once `start` has reached Telegram.

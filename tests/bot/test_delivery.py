@@ -324,6 +324,34 @@ async def test_a_send_that_cannot_be_recorded_is_not_repeated(purser, telegram, 
         running.cancel()
 
 
+async def test_when_slack_refuses_an_edit_for_a_while_no_chat_is_edited_and_new_messages_go_on(purser, slack):
+    purser.paced = True
+    await purser.start()
+    sender = purser.gateway.context.sender
+    sender.pacer = Pacer(clock := Clock())
+    first, second, third = (Address(channel="slack", chat=f"UP{number}") for number in range(3))
+
+    async def put(to, text):
+        await purser.write(lambda connection: outbox.put(connection, to, text, to.key))
+
+    for to in (first, second):
+        await put(to, "Before")
+    await purser.settle()
+    clock.now = 10
+    slack.fail("chat.update", "ratelimited", status=429, retry_after=50)
+    await put(first, "After")
+    await until(lambda: sender.pacer.silence(first.chat_key) == 50, "the flood wait")
+    await put(second, "After")
+    await put(third, "New")
+    await slack.wait_for("New")
+    assert not await sender.flush(0.2)
+    assert len(slack.called("chat.update")) == 1
+    clock.now = 60
+    sender.look_again()
+    await purser.settle()
+    assert len(slack.messages("After")) == 2
+
+
 async def test_slack_shows_only_as_many_drafts_as_it_can_finish_at_once(purser, slack):
     purser.paced = slack.enforce_rates = True
     await purser.start()

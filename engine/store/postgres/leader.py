@@ -1,8 +1,12 @@
 """Leader election: the leader is the process whose session holds a Postgres advisory lock."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 
+import asyncpg
+
+from engine.store.base import wait_for
 from engine.store.postgres.connecting import AWAY, RETRY_SECONDS, lock_key, session
 from purser_common.logs import get_logger
 
@@ -18,6 +22,7 @@ class Leader:
         self._url, self._name = url, name
         self._held = asyncio.Event()
         self._tasks: set[asyncio.Future[None]] = set()
+        self._renew_now, self._lease_ends = asyncio.Event(), 0.0
 
     async def run(self) -> None:
         """Competes for the lead, and keeps it, until cancelled."""
@@ -31,6 +36,7 @@ class Leader:
                 for task in self._tasks if self._held.is_set() else ():
                     task.cancel()
                 self._held.clear()
+            await self._after_loss()
             await asyncio.sleep(RETRY_SECONDS)
 
     async def while_held(self, loop: Callable[[], Awaitable[None]]) -> None:
@@ -49,16 +55,32 @@ class Leader:
                 return task.result()
 
     async def _compete(self) -> None:
-        clock = asyncio.get_running_loop().time
-        async with (
-            session(self._url, idle_session_timeout=f"{SILENCE_SECONDS}s") as driver,
-            asyncio.timeout(TERM_SECONDS) as lease,
-        ):
+        # Nothing that this session writes has to outlast a crash of the server.
+        async with session(self._url, idle_session_timeout=f"{SILENCE_SECONDS}s", synchronous_commit="off") as driver:
+            driver.add_termination_listener(lambda _: self._renew_now.set())
+            await self._keep(driver)
+
+    async def _keep(self, driver: asyncpg.Connection) -> None:
+        self._lease_ends = time.monotonic() + TERM_SECONDS
+        async with asyncio.timeout(TERM_SECONDS) as lease:
             while True:
-                asked_at, held = clock(), self._held.is_set()
-                question = "SELECT true" if held else f"SELECT pg_try_advisory_lock({lock_key(self._name)})"
-                if await driver.fetchval(question) and not held:
-                    log.info("this process has taken the lead", role=self._name)
-                    self._held.set()
-                lease.reschedule(asked_at + TERM_SECONDS)
-                await asyncio.sleep(RENEW_SECONDS)
+                asked_at = time.monotonic()
+                await self._renew(driver)
+                self._lease_ends = asked_at + TERM_SECONDS
+                lease.reschedule(asyncio.get_running_loop().time() + self._lease_ends - time.monotonic())
+                await wait_for(self._renew_now, RENEW_SECONDS)
+
+    async def _renew(self, driver: asyncpg.Connection) -> None:
+        """Asks the server something, which shows that the session lives."""
+        held = self._held.is_set()
+        question = "SELECT true" if held else f"SELECT pg_try_advisory_lock({lock_key(self._name)})"
+        if await driver.fetchval(question) and not held:
+            log.info("this process has taken the lead", role=self._name)
+            self._held.set()
+
+    async def _after_loss(self) -> None:
+        """Is called when a session has ended, before the next begins."""
+
+    def _has_lease(self) -> bool:
+        """A process that wakes from a freeze may run other work before the lease's time-out, so this asks the clock."""
+        return time.monotonic() < self._lease_ends
