@@ -45,7 +45,7 @@ def start(context: EngineContext, by: Requester, ready: PreparedRun, chat: Addre
 def start_with_card(context: EngineContext, address: Address, order: Order) -> None:
     """Starts a run and posts its card. It writes no audit entry: that is for the action that calls it."""
     connection, opens = context.connection, start_in_chat(context, address, order)
-    jobs.read_milestones_ahead(connection, order.id, (listing.BY_ID, {"run": order.id}))
+    jobs.read_milestones_ahead(connection, order.id, listing.query(order.id))
     run = listing.get(connection, order.id)
     with chats.speaking_in(connection, context, address):
         card = cards.card(run, RunState.load(connection, run.id), run.created_at)

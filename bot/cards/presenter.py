@@ -115,7 +115,7 @@ class Presenter:
 def present(
     config: Config, services: Services, job_id: str, connection: Connection, terse: Collection[str] = ()
 ) -> None:
-    job, past = jobs.to_present(connection, job_id, (listing.BY_ID, {"run": job_id}))
+    job, past = jobs.to_present(connection, job_id, listing.query(job_id), outbox.query(card_slot(job_id)))
     jobs.mark_presented(connection, job)
     state = RunState.of(event for _, event in past) if job.kind == "run" else None
     showing = _JobPresenter(connection, config, services, job_id, state, terse)
@@ -153,7 +153,7 @@ class _JobPresenter:
             with self._speaking_in(address):
                 card = run.card(self._run, self._state, time.time())
             if self._state.end:
-                outbox.revise(self._connection, card_slot(self._id), card)
+                outbox.revise_slot(self._connection, address, card, card_slot(self._id))
             elif self._has_card or not self._state.scheduled:  # a scheduled run may end with nothing to say
                 outbox.progress(
                     self._connection, address, card, card_slot(self._id), first_is_urgent=True, job_id=self._id

@@ -18,7 +18,7 @@ from bot.records.outbox_statements import statements
 from channels.messages import Address, Outgoing
 from engine.store.base import Topic, signal
 from engine.store.locks import for_update
-from engine.store.prepared import Prepared, read_ahead
+from engine.store.prepared import Prepared, Query, read_ahead
 from engine.store.tables import outbox
 
 KEPT_SECONDS = 30 * 86_400
@@ -144,6 +144,11 @@ def revise_slot(connection: Connection, address: Address, message: Outgoing, slo
 def in_slot(connection: Connection, slot: str) -> Row | None:
     row = _BY_SLOT.first(connection, slot=slot)
     return _parsed(row) if row else None
+
+
+def query(slot: str) -> Query:
+    """What `in_slot` reads, for `read_ahead`."""
+    return _BY_SLOT, {"slot": slot}
 
 
 def rename(connection: Connection, slot: str, new_slot: str) -> None:

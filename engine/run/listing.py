@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, literal, select
 
 from engine.budget.limits import run_account
-from engine.store.prepared import Prepared
+from engine.store.prepared import Prepared, Query
 from engine.store.tables import accounts, calls, runs
 from engine.values import Refusal
 from purser_common.language import phrase
@@ -27,7 +27,7 @@ _RUNS = select(
     (accounts.c.ceiling + accounts.c.raised).label("cap"),
     _ASSUMED.scalar_subquery().label("settled_assumed"),
 ).join(accounts, accounts.c.key == literal(run_account("")) + runs.c.id)
-BY_ID = Prepared(_RUNS.where(runs.c.id == bindparam("run")))
+_BY_ID = Prepared(_RUNS.where(runs.c.id == bindparam("run")))
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,13 @@ class Run:
 
 def find(connection: Connection, run_id: str) -> Run | None:
     """The id may be as a person typed it."""
-    row = BY_ID.first(connection, run=stored_id(run_id))
+    row = _BY_ID.first(connection, run=stored_id(run_id))
     return Run(**row._asdict()) if row else None
+
+
+def query(run_id: str) -> Query:
+    """What `find` reads, for `read_ahead`."""
+    return _BY_ID, {"run": run_id}
 
 
 def stored_id(typed: str) -> str:
@@ -102,7 +107,7 @@ def selected(connection: Connection, ids: Select[Any]) -> list[Run]:
 
 def search(connection: Connection, *, live: bool = False, limit: int | None = None, **equal: str | None) -> list[Run]:
     """Returns runs, newest first. `equal` names columns, such as `person` or `place`."""
-    query = _RUNS.where(*(runs.c[name] == value for name, value in equal.items()))
+    wanted = _RUNS.where(*(runs.c[name] == value for name, value in equal.items()))
     if live:
-        query = query.where(runs.c.ended_at.is_(None))
-    return [Run(**row._mapping) for row in connection.execute(query.order_by(runs.c.created_at.desc()).limit(limit))]
+        wanted = wanted.where(runs.c.ended_at.is_(None))
+    return [Run(**row._mapping) for row in connection.execute(wanted.order_by(runs.c.created_at.desc()).limit(limit))]

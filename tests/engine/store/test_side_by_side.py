@@ -68,7 +68,9 @@ async def test_an_open_write_holds_up_only_those_with_its_lock(stores):
     assert await one.read(value("n")) == "3"
 
 
-@pytest.mark.parametrize("work", [add_one, with_locks(lambda db: [exclude_all(db), add_one(db)])], ids=["plain", "asks"])
+@pytest.mark.parametrize(
+    "work", [add_one, with_locks(lambda db: [exclude_all(db), add_one(db)])], ids=["plain", "asks"]
+)
 async def test_a_write_that_runs_alone_waits_for_every_other(stores, work):
     (one, other), gate = stores, Gate()
     held = asyncio.create_task(one.write(with_locks(gate.wait)))
@@ -180,4 +182,7 @@ async def test_a_write_of_one_round_trip_that_is_cut_off_takes_effect_once(serve
     async with wired(servers, postgres_url) as (wire, url), open_store(tmp_path, url) as store:
         wire.cut_at, wire.delivers = b"the entry", delivers
         await store.write(with_locks(lambda db: AUDIT.send(db, at=0, action="the entry")))
-        assert (wire.cut_at, await store.read(lambda db: db.scalars(select(audit.c.action)).all())) == (None, ["the entry"])
+        assert (wire.cut_at, await store.read(lambda db: db.scalars(select(audit.c.action)).all())) == (
+            None,
+            ["the entry"],
+        )
