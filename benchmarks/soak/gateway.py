@@ -33,7 +33,7 @@ class Gateway:
             )
         for _ in range(STARTING_SECONDS):
             await asyncio.sleep(1)
-            if "is serving" in self.log:
+            if "Models are ready" in self.log:
                 return self
             if self.process.returncode is not None:
                 break

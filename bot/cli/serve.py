@@ -9,11 +9,14 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bot.cli.common import ConfigOption, load_config, load_models, on_hang_up, on_signals, open_engine, operator
+from bot.cli.common import ConfigOption, load_config, on_hang_up, on_signals, open_engine, operator
 from bot.cli.printing import program
 
 if TYPE_CHECKING:
     from bot.context import GatewayContext
+
+# Python's own 700 is less than one model call makes, so most of a call's objects would be looked at while still in use.
+OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 def serve(config: ConfigOption = None) -> None:
@@ -32,6 +35,7 @@ async def _serve(given: Path | None) -> None:
         from bot.gateway import app, listener, platforms
         from bot.gateway.reloader import Reloader
         from engine.model.prices import price_table
+        from engine.model.provider import LiteLlm
 
         with on_signals(stopping.set):
             read_at, config = time.time(), load_config(given)
@@ -39,9 +43,9 @@ async def _serve(given: Path | None) -> None:
                 async with open_engine(given, config, log_level="info") as engine:
                     price_table.cache_clear()  # The models have their prices by now, and the table takes 10 MB.
                     channels = platforms.build_all(config)
-                    load_models(engine)
-                    gc.freeze()  # Later collections skip all that was loaded, which keeps their pauses short.
-                    gc.enable()
+                    models = engine.services.provider
+                    assert isinstance(models, LiteLlm)
+                    models.hold_calls()  # litellm takes seconds to load, and commands and buttons don't need it.
                     reloader = Reloader("gateway", file.find(given), config, read_at, engine)
                     async with (
                         app.running(config, engine, channels, serving=True) as up,
@@ -49,8 +53,17 @@ async def _serve(given: Path | None) -> None:
                         listener.listening(up.context),
                     ):
                         await _say_it_serves(up.context, given)
+                        await models.load_and_release()
+                        _collect_garbage_from_now_on()
+                        structlog.get_logger().info("Models are ready")
                         await stopping.wait()
                         structlog.get_logger().info("Purser is stopping")
+
+
+def _collect_garbage_from_now_on() -> None:
+    gc.freeze()  # Collections skip all that was loaded, which keeps their pauses short.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    gc.enable()
 
 
 async def _say_it_serves(gateway: "GatewayContext", given: Path | None) -> None:

@@ -45,7 +45,7 @@ class Gateway:
 
         def serving() -> bool:
             assert process.poll() is None, "the gateway ended while it was starting"
-            return "Purser is serving" in self.log()[before:]
+            return "Models are ready" in self.log()[before:]
 
         await until(serving, "the gateway to start", STARTING_SECONDS)
 

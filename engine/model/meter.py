@@ -12,7 +12,7 @@ from engine.events import Event, Measured, Replied
 from engine.model import health
 from engine.model.catalog import Model
 from engine.model.embeddings import Embedder, Texts
-from engine.model.messages import ModelError, Provider, Recording, Request
+from engine.model.messages import ModelError, Provider, Recording, Request, until_ready
 from engine.model.prices import Price
 from engine.model.retrying import (
     MOST_PAID_FAILURES,
@@ -138,6 +138,7 @@ class Meter:
         return made
 
     async def _with_retries(self, *routes: Route) -> None:
+        await until_ready(self.provider)
         delays, after_a_break = self.retry_delays, self.after_a_break()
         await call_with_retries(
             routes, self.availability, self.budget, delays, self.longest_wait, after_a_break=after_a_break

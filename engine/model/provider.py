@@ -2,14 +2,13 @@
 
 import asyncio
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from functools import cache
 from typing import Any
-from uuid import uuid4
 
-from engine.model import isolation
+from engine.model import isolation, unlogged
 from engine.model.attempt import Attempt
 from engine.model.catalog import Model
 from engine.model.connection import connection_arguments
@@ -27,6 +26,8 @@ from purser_common.language import phrase
 
 CHUNKS_A_TURN = 10
 
+_one_load_at_a_time = threading.Lock()
+
 
 @cache
 def _bundled_tokenizer(name: str) -> Any:
@@ -42,21 +43,23 @@ def _bundled_tokenizer(name: str) -> Any:
         return tiktoken.get_encoding(name)
 
 
-async def _unlogged(litellm: Any, function: str, /, **arguments: Any) -> Any:
-    """Calls one of litellm's functions, and keeps the call from litellm's logging worker.
+def _import_litellm() -> Any:
+    with isolation.importing():
+        import litellm
+        from litellm.anthropic_beta_headers_manager import _load_beta_headers_config
+        from litellm.llms.custom_httpx.aiohttp_transport import LiteLLMAiohttpTransport
+        from litellm.rust_bridge import tokenizer
 
-    The process has one such worker, which abandons its task whenever another event loop uses it. A call is logged
-    only by whoever claims it first, and the ledger is the record here.
-    """
-    log, arguments = litellm.utils.function_setup(
-        function,
-        litellm.utils.Rules(),
-        datetime.now(),  # noqa: DTZ005  # litellm subtracts it from times that have no zone
-        litellm_call_id=str(uuid4()),
-        **arguments,
-    )
-    log.claim_async_success_log()
-    return await getattr(litellm, function)(**arguments, litellm_logging_obj=log)
+        _load_beta_headers_config()  # at a later first use, it would be downloaded
+    litellm.suppress_debug_info = True
+    litellm.disable_hf_tokenizer_download = True
+    litellm.disable_token_counter = True  # money never rests on its guesses, and its vocabulary takes 50 MB
+    # Where a provider has no key, litellm sends this one, or else the environment's key for OpenAI.
+    litellm.openai_key = "none"
+    tokenizer._python_encoding = _bundled_tokenizer
+    use_own_transport(litellm)
+    intercept_responses(LiteLLMAiohttpTransport)
+    return litellm
 
 
 class LiteLlm:
@@ -65,29 +68,30 @@ class LiteLlm:
     def __init__(self) -> None:
         self._library: Any = None
         self._loading = asyncio.Lock()
+        self._released = asyncio.Event()
+        self._released.set()
         self._connections = Connections()
         # The models whose last reply closed a reasoning tag that it never opened, as their next one will too.
         self._begin_in_reasoning: set[str] = set()
 
     def load(self) -> Any:
-        if self._library is None:
-            with isolation.importing():
-                import litellm
-                from litellm.anthropic_beta_headers_manager import _load_beta_headers_config
-                from litellm.llms.custom_httpx.aiohttp_transport import LiteLLMAiohttpTransport
-                from litellm.rust_bridge import tokenizer
-
-                _load_beta_headers_config()  # at a later first use, it would be downloaded
-            litellm.suppress_debug_info = True
-            litellm.disable_hf_tokenizer_download = True
-            litellm.disable_token_counter = True  # money never rests on its guesses, and its vocabulary takes 50 MB
-            # Where a provider has no key, litellm sends this one, or else the environment's key for OpenAI.
-            litellm.openai_key = "none"
-            tokenizer._python_encoding = _bundled_tokenizer
-            use_own_transport(litellm)
-            intercept_responses(LiteLLMAiohttpTransport)
-            self._library = litellm
+        """Imports litellm and sets it up. Any thread may call this, and waits if another is already doing it."""
+        with _one_load_at_a_time:
+            if self._library is None:
+                self._library = _import_litellm()
         return self._library
+
+    def hold_calls(self) -> None:
+        """Makes every call wait until `load_and_release` has succeeded."""
+        self._released.clear()
+
+    async def load_and_release(self) -> None:
+        await self._loaded()
+        self._released.set()
+
+    async def ready(self) -> None:
+        await self._released.wait()
+        await self._loaded()
 
     async def close(self) -> None:
         await self._connections.close()
@@ -105,7 +109,7 @@ class LiteLlm:
                     )
                     message, finish, usage = await self._streamed(draft, arguments, attempt)
                 else:
-                    response = await _unlogged(litellm, "acompletion", **arguments)
+                    response = await unlogged.call(litellm, "acompletion", **arguments)
                     (message, finish), usage = first_choice(response), getattr(response, "usage", None)
             if failure := reported_failure(attempt):
                 raise failure
@@ -128,7 +132,7 @@ class LiteLlm:
         with self._making(attempt := Attempt(recording.model)):
             arguments = connection_arguments(litellm, attempt, recording.headers)
             async with asyncio.timeout(recording.model.settings.timeout_seconds):
-                response = await _unlogged(
+                response = await unlogged.call(
                     litellm, "atranscription", file=(recording.name, recording.data), **arguments
                 )
         seconds = getattr(getattr(response, "usage", None), "seconds", None) or getattr(response, "duration", None)
@@ -142,7 +146,7 @@ class LiteLlm:
                 if arguments.pop("num_ctx", None):  # litellm has Ollama's embeddings under its other route
                     arguments["model"] = arguments["model"].replace("ollama_chat/", "ollama/", 1)
                 async with asyncio.timeout(model.settings.timeout_seconds):
-                    response = await _unlogged(litellm, "aembedding", input=list(request.texts), **arguments)
+                    response = await unlogged.call(litellm, "aembedding", input=list(request.texts), **arguments)
         except ModelError as error:
             error.args = (str(error).replace(f"[models.{model.name}]", f"[{model.name}]"),)
             raise
@@ -155,7 +159,7 @@ class LiteLlm:
         }
         if not asked or not model.entry:
             return {}  # nothing is known against a model that the table lacks
-        litellm = self.load()
+        litellm = self._library or self.load()
         name, provider, *_ = litellm.get_llm_provider(model.known_as)
         found = {}
         for key in reversed(asked):
@@ -191,7 +195,7 @@ class LiteLlm:
         litellm, reader = self._library, attempt.reader
         chunks, calls, finish, reasoning = [], CallNumbers(), None, []
         async with silence_timeout(attempt):
-            stream = await _unlogged(
+            stream = await unlogged.call(
                 litellm, "acompletion", **arguments, stream=True, stream_options={"include_usage": True}
             )
             attempt.prepared = True

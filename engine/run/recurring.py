@@ -23,7 +23,8 @@ NOTES_SHOWN = 5
 
 
 class Note(BaseModel):
-    name: str = Field(pattern=r"^[\w-]{1,40}$", description="It replaces the note of this name")
+    # With the length as a count in the pattern, it would compile to 4 MB: all of Unicode's letters, forty times.
+    name: str = Field(pattern=r"^[\w-]+$", max_length=40, description="It replaces the note of this name")
     text: str = Field(max_length=LONGEST_NOTE)
 
 

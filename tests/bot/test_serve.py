@@ -26,10 +26,16 @@ STARTING_SECONDS = 120
 async def serve(purser, tmp_path):
     started = []
 
-    async def start(*, wait=True):
+    async def start(*, wait=True, prelude="", until_logged="Models are ready"):
         log = tmp_path / f"serve-{len(started)}.log"
         with log.open("wb") as file:
-            command = ["-c", "from bot.cli.app import main; main()", "serve", "--config", purser.config_file]
+            command = [
+                "-c",
+                f"{prelude}\nfrom bot.cli.app import main; main()",
+                "serve",
+                "--config",
+                purser.config_file,
+            ]
             process = await asyncio.create_subprocess_exec(
                 sys.executable, *command, stdout=file, stderr=file, cwd=Path(__file__).parents[2]
             )
@@ -37,7 +43,7 @@ async def serve(purser, tmp_path):
         process.log = lambda: log.read_text(encoding="utf-8")
         if wait:
             await until(
-                lambda: "is serving" in process.log() or process.returncode is not None, "serve", STARTING_SECONDS
+                lambda: until_logged in process.log() or process.returncode is not None, "serve", STARTING_SECONDS
             )
             assert process.returncode is None, process.log()
         return process

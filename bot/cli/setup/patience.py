@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 from typing import TypeVar
 
 from engine.model.catalog import Model
-from engine.model.messages import ModelError, Provider, Recording, Request, Transcript
+from engine.model.messages import ModelError, Provider, Recording, Request, Transcript, until_ready
 from engine.schema.blueprint import Stage
 from engine.schema.messages import Reply
 
@@ -31,6 +31,9 @@ class Patience:
         self._waits_left -= 1
         await asyncio.sleep(seconds)
         return True
+
+    async def ready(self) -> None:
+        await until_ready(self._provider)
 
     async def complete(self, request: Request) -> Reply:
         return await self._watched(self._provider.complete(request))

@@ -13,7 +13,7 @@ def test_the_wheel_holds_every_file_of_the_packages(tmp_path, monkeypatch):
         packed = set(wheel.namelist())
     files = (
         file
-        for package in ("bot", "channels", "engine", "outbound")
+        for package in ("bot", "channels", "engine", "purser_common")
         for file in (ROOT / package).rglob("*")
         if file.is_file()
     )

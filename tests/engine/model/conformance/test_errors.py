@@ -167,8 +167,9 @@ async def test_each_refusal_has_its_own_next_step(talk, provider):
         assert (error.kind, error.maybe_billed, told in str(error)) == (kind, False, True), str(error)
 
 
-async def test_a_lack_of_file_handles_is_free(talk, provider, monkeypatch):
+async def test_a_lack_of_file_handles_is_free(talk, client, provider, monkeypatch):
     await talk.ask("openai")
+    await client.close()  # so that the next call needs a new connection
 
     def no_handle(*args, **options):
         raise OSError(errno.EMFILE, "Too many open files")
