@@ -23,7 +23,7 @@ USUAL = {
 }
 ON_REQUEST = {
     "peer": "`purser serve` beside nanobot, which it downloads",
-    "cluster": "Postgres, Temporal and workers, which it starts",
+    "cluster": "a gateway and workers on Postgres and Temporal, which it starts",
 }
 
 

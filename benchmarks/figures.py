@@ -10,10 +10,13 @@ class Figure:
     value: float
     unit: str = ""
     at_most: float | None = None  # the target, where there is one
+    at_least: float | None = None
 
     @property
     def missed(self) -> bool:
-        return self.at_most is not None and not self.value <= self.at_most  # so that NaN misses too
+        # Written with `not`, so that NaN misses too.
+        too_high = self.at_most is not None and not self.value <= self.at_most
+        return too_high or (self.at_least is not None and not self.value >= self.at_least)
 
 
 class NotDone(Exception):
@@ -29,7 +32,9 @@ def table(figures: Sequence[Figure]) -> str:
     width = max(len(figure.name) for figure in figures)
     lines = []
     for figure in figures:
-        target = "" if figure.at_most is None else f"at most {figure.at_most:g}{': MISSED' if figure.missed else ''}"
+        bounds = {"at least": figure.at_least, "at most": figure.at_most}
+        target = ", ".join(f"{words} {bound:g}" for words, bound in bounds.items() if bound is not None)
+        target += ": MISSED" if figure.missed else ""
         lines.append(f"  {figure.name:{width}} {_rounded(figure.value):>9} {figure.unit:6} {target}".rstrip())
     return "\n".join(lines)
 

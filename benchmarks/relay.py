@@ -42,9 +42,10 @@ class Relay:
         self.breakpoint: Breakpoint | None = None
         self.clients: set[_Client] = set()
         self._loop = asyncio.new_event_loop()
-        self._listener = self._loop.run_until_complete(self._loop.create_server(lambda: _Client(self), "127.0.0.1", 0))
         self._thread = threading.Thread(target=self._loop.run_forever, name="relay", daemon=True)
         self._thread.start()
+        listening = self._loop.create_server(lambda: _Client(self), "127.0.0.1", 0)
+        self._listener = asyncio.run_coroutine_threadsafe(listening, self._loop).result()
 
     def url(self) -> str:
         """The database's address by way of the relay, which can't read TLS."""
@@ -116,7 +117,8 @@ class _Client(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         relay, (run, prepared) = self._relay, self._parser.statements_in(data)
         relay.traffic.statements.update(named := [*(f"(prepare) {sql}" for sql in prepared), *run])
-        if self.answered:
+        # A long statement comes in several packets, and is known only once it is whole.
+        if self.answered and (named or not self._parser.is_midway):
             self.answered = False
             relay.traffic.round_trips[named[0] if named else "(connect or close)"] += 1
             if (point := relay.breakpoint) and any(re.search(point.pattern, sql) for sql in run):
@@ -180,6 +182,10 @@ class _Parser:
     def __init__(self) -> None:
         self._unread = bytearray(b"\0")  # stands in for the letter, which the first message lacks
         self._prepared: dict[bytes, bytes] = {}
+
+    @property
+    def is_midway(self) -> bool:
+        return bool(self._unread)
 
     def statements_in(self, data: bytes) -> tuple[list[str], list[str]]:
         """The statements that these bytes run, and those that they prepare."""
