@@ -59,7 +59,7 @@ def test_threads_can_be_read_and_overridden_by_either_name():
         threads_under_messages = False
 
     assert SlackChannel.threads_under_messages
-    assert Flat.capabilities == Capabilities(threads=False, history=True)
+    assert Flat.capabilities == Capabilities(threads=False, history=True, any_gateway=True)
 
 
 async def test_without_edits_a_streamed_reply_comes_once_and_whole(purser, start):
