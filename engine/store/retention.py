@@ -8,7 +8,17 @@ from typing import Any
 from sqlalchemy import Connection, delete, func, or_, select, update
 
 from engine.events import Pruned
-from engine.store.tables import calls, candidates, events, jobs, model_outcomes, past, questions, runs
+from engine.store.tables import (
+    calls,
+    candidates,
+    events,
+    jobs,
+    model_availability,
+    model_outcomes,
+    past,
+    questions,
+    runs,
+)
 
 REASON_REMOVED = "(reason removed)"  # not null, because the ledger tells a failed call by its having a reason
 
@@ -92,5 +102,6 @@ def forget_failure_reasons(connection: Connection, job_ids: Collection[str], *, 
 
 
 def trim_model_outcomes(connection: Connection, *, before: float) -> None:
-    """Deletes old counts of how calls ended. New calls do that too, but an idle installation makes none."""
+    """Deletes old records of how calls ended. New calls do that too, but an idle installation makes none."""
     connection.execute(delete(model_outcomes).where(model_outcomes.c.last_at < before))
+    connection.execute(delete(model_availability).where(model_availability.c.changed_at < before))

@@ -139,7 +139,7 @@ class Replica(Generic[S]):
         self._show()
 
     def _store(self, changes: Sequence[Callable[[Shared[S]], object]], connection: Connection) -> Row:
-        shared = rows.decode(rows.get(connection, self._name), self._kind)
+        shared = rows.decode(rows.get_to_change(connection, self._name, self._row), self._kind)
         before = rows.encode(shared)
         for change in changes:
             change(shared)

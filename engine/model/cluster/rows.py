@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import Connection, bindparam, delete, func, select
 from sqlalchemy.dialects import postgresql
 
 from engine.model.breaker import Circuit
 from engine.model.messages import ModelError
 from engine.model.throttle import Pace
+from engine.store.pipeline import may_guess
 from engine.store.prepared import Prepared
 from engine.store.tables import model_availability as table
 from purser_common.language.packing import packed, unpacked
@@ -20,6 +21,11 @@ KEPT_SECONDS = 86_400  # far longer than any wait that a row can hold
 S = TypeVar("S", Circuit, Pace)
 
 _GET = Prepared(select(table.c.state, table.c.reason).where(table.c.name == bindparam("name")))
+_IS_UNCHANGED = Prepared(
+    select(table.c.name)
+    .where(table.c.name == bindparam("name"), table.c.state == bindparam("state"))
+    .where(func.coalesce(table.c.reason, "") == bindparam("reason"))
+)
 _INSERT = postgresql.insert(table)
 _PUT = Prepared(
     _INSERT.on_conflict_do_update(
@@ -73,6 +79,14 @@ def decode(row: Row | None, kind: Callable[..., S]) -> Shared[S]:
 def get(connection: Connection, name: str) -> Row | None:
     found = _GET.first(connection, name=name)
     return Row(*found) if found else None
+
+
+def get_to_change(connection: Connection, name: str, last_seen: Row | None) -> Row | None:
+    """Guesses that the row is as it was last seen. If so, the write is one round trip, and holds its lock for none."""
+    if not (last_seen and may_guess(connection)):
+        return get(connection, name)
+    _IS_UNCHANGED.require(connection, name=name, state=last_seen.state, reason=last_seen.reason or "")
+    return last_seen
 
 
 def every(connection: Connection) -> dict[str, Row]:

@@ -24,6 +24,7 @@ AWAY = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.Internal
 _UNAVAILABLE = ("53", "57014", "55P03", "40P01", "58030")
 # In a write, this means that the server has become a standby. In a read, it means that the work tried to write.
 _READ_ONLY = "25006"
+_SET = "SELECT set_config(name, value, false) FROM unnest($1::text[], $2::text[]) AS setting (name, value)"
 
 
 def explained(error: BaseException, *, reading: bool = False) -> BaseException:
@@ -44,12 +45,13 @@ def lock_key(name: str) -> int:
 
 
 async def connect(url: str, **settings: str) -> asyncpg.Connection:
-    driver = await asyncpg.connect(
-        url, timeout=CONNECT_SECONDS, server_settings={"application_name": versions.session_name(), **settings}
-    )
+    name = settings.get("application_name") or versions.session_name()
+    driver = await asyncpg.connect(url, timeout=CONNECT_SECONDS, server_settings={"application_name": name})
     try:
         # The sum of 64-bit integers is a `numeric`, which would arrive as a Decimal.
         await driver.set_type_codec("numeric", schema="pg_catalog", encoder=str, decoder=_number)
+        if settings:  # PgBouncer refuses a connection that opens with them
+            await driver.execute(_SET, list(settings), list(settings.values()), timeout=CONNECT_SECONDS)
         if "application_name" not in settings:  # the session that upgrades the database names itself
             await asyncio.wait_for(versions.admit(driver), CONNECT_SECONDS)
     except BaseException:

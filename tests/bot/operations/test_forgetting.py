@@ -5,7 +5,7 @@ import time
 from zipfile import ZipFile
 
 import pytest
-from sqlalchemy import Engine, event, select, update
+from sqlalchemy import Engine, event, insert, select, update
 
 from bot.actions.backup import copying
 from bot.actions.privacy import retention
@@ -106,6 +106,8 @@ async def test_a_providers_complaint_is_exported_and_goes_with_the_journal(
     provider.next(Failure(500, "It choked on marzipan"), stage="plan")
     run_id = await start_run(purser, ADA, "x", "succeeded")
     await purser.settle()
+    shared = {"name": "breaker default", "state": "{}", "reason": '"marzipan"', "changed_at": time.time()}
+    await purser.write(lambda connection: connection.execute(insert(t.model_availability).values(shared)))
     before = await purser.read(everything)
     assert {table for table, rows in before.items() if "marzipan" in str(rows)} >= {t.calls, t.model_outcomes}
 
