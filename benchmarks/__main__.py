@@ -17,13 +17,15 @@ USUAL = {
     "crowd": "1,000 runs at once",
     "waiting": "10,000 runs that wait for an answer",
     "history": "100,000 stored runs, and a conversation of 10,000 messages",
-    "spending": "the Spending page, over 30 days of 1,000 runs a day",
+    "spending": "the Spending page, with a year of 1,000 runs a day and with a week",
+    "splitting": "splitting and rendering an answer, and one ten times as long",
     "library": "searching 1,000 and 10,000 documents, and a chat while they are added",
     "tracing": "tracing a report to 20 MB of sources",
 }
 ON_REQUEST = {
     "peer": "`purser serve` beside nanobot, which it downloads",
     "cluster": "a gateway and workers on Postgres and Temporal, which it starts",
+    "spending_postgres": "the same as `spending` on Postgres, which it starts",
 }
 
 
@@ -31,7 +33,7 @@ def chosen() -> list[str]:
     known = USUAL | ON_REQUEST
     parser = argparse.ArgumentParser(
         "scripts/bench",
-        description="\n".join(f"{name:9}{about}" for name, about in known.items()),
+        description="\n".join(f"{name:18}{about}" for name, about in known.items()),
         epilog="They need Linux and a quiet machine. Their data goes in TMPDIR, which should be on a real disk.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

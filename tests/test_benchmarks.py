@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import func, select
 
-from benchmarks import crowd, everyday, history, library, spending, waiting
+from benchmarks import crowd, everyday, history, library, spending, splitting, waiting
 from benchmarks.cloning import multiply
 from benchmarks.figures import Figure, NotDone, table
 from benchmarks.rig import ANSWER, QUESTION, RUN, serving
@@ -54,7 +54,12 @@ async def test_library():
 
 
 async def test_spending():
-    assert targets(await spending.measure(runs_a_day=2, turns=1)) == ["CPU, the page ÷ the plain query"]
+    figures = await spending.measure(runs_a_day=2, days=10, turns=1)
+    assert targets(figures) == [f"{view} page, year ÷ week" for view in spending.VIEWS]
+
+
+async def test_splitting():
+    assert len(targets(await splitting.measure(short=50))) == 2 * len(splitting.CHANNELS)
 
 
 async def test_a_copy_of_a_run_has_all_its_rows_under_ids_of_its_own(tmp_path):

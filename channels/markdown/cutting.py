@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 
 from channels.markdown.document import (
     Code,
@@ -24,6 +24,8 @@ _SLICES = 64  # a word is cut into this many parts at a time
 _WORD = re.compile(r"\S+\s*|\s+")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _ZERO_WIDTH_JOINER = "\u200d"
+_FLAG = "[\U0001f1e6-\U0001f1ff]{2}"
+_SKIN_TONES = "\U0001f3fb-\U0001f3ff"
 
 
 def cut(leaf: Leaf, fits: Callable[[Leaf], bool]) -> list[Leaf]:
@@ -101,26 +103,14 @@ def _slices(spans: Spans) -> Iterator[Spans]:
     text = spans[0].text
     starts = _character_starts(text)
     if len(starts) == 1:  # one letter under a pile of accents
-        starts = list(range(len(text)))
+        starts = range(len(text))
     edges = [*starts[:: max(1, len(starts) // _SLICES)], len(text)]
     return ((spans[0].saying(text[start:end]),) for start, end in pairwise(edges))
 
 
-def _character_starts(text: str) -> list[int]:
+def _character_starts(text: str) -> Sequence[int]:
     """Returns the positions where a cut leaves accents on their letters, and emoji and flags whole."""
-    starts = [0]
-    for index in range(1, len(text)):
-        before, char = text[index - 1], text[index]
-        continues = (
-            unicodedata.category(char) in ("Mn", "Mc", "Me", "Cf")
-            or before == _ZERO_WIDTH_JOINER
-            or "\U0001f3fb" <= char <= "\U0001f3ff"  # a skin tone
-            or (_is_flag_letter(before) and _is_flag_letter(char) and starts[-1] == index - 1)
-        )
-        if not continues:
-            starts.append(index)
-    return starts
-
-
-def _is_flag_letter(char: str) -> bool:
-    return "\U0001f1e6" <= char <= "\U0001f1ff"
+    # A huge word comes here again with each of its slices, so a pattern does the work that a loop would be slow at.
+    marks = "".join(sorted(char for char in set(text) if unicodedata.category(char) in ("Mn", "Mc", "Me", "Cf")))
+    character = f"(?s)(?:{_FLAG}|.)(?:[{marks}{_SKIN_TONES}]|(?<={_ZERO_WIDTH_JOINER}).)*+"
+    return [0, *accumulate(map(len, re.findall(character, text)[:-1]))]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Self
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from engine.store.tables import accounts
 
@@ -20,13 +20,12 @@ class Forecast:
 
     @classmethod
     def read(cls, connection: Connection, now: float, zone: tzinfo) -> Self:
-        began: dict[str, date] = {}
         # Every run and turn has an account too. A range keeps to the index, which LIKE alone would not.
         days = accounts.c.key.between("budget_daily:0", "budget_daily:9") & accounts.c.key.startswith("budget_daily:")
-        for key in connection.scalars(select(accounts.c.key).where(days)):
-            _, day, name = key.split(":")
-            began[name] = min(date.fromisoformat(day), began.get(name, date.max))
-        return cls(now, zone, began)
+        # A key is budget_daily:DAY:NAME. There is one for each day of each budget, so the database finds the first.
+        keys = select(func.substr(accounts.c.key, 25).label("name"), accounts.c.key).where(days).subquery()
+        first_keys = connection.scalars(select(func.min(keys.c.key)).group_by(keys.c.name))
+        return cls(now, zone, {name: date.fromisoformat(day) for _, day, name in (k.split(":") for k in first_keys)})
 
     @property
     def today(self) -> date:

@@ -223,7 +223,7 @@ def _current_name(blueprint: ColumnElement[str]) -> ColumnElement[str]:
 
 
 def _summed(key: str | None, figures: Sequence[Figures]) -> Spending:
-    return Spending(key, *([int(sum(column)) for column in zip(*figures, strict=True)] or [0] * len(SUMS)))
+    return Spending(key, *(list(map(int, map(sum, zip(*figures, strict=True)))) or [0] * len(SUMS)))
 
 
 def _as_text(cell: str) -> str:

@@ -140,12 +140,12 @@ def current_spans(connection: Connection, since: date, until: date) -> set[str]:
     """The days and the whole months of the period that have stored sums, and whose calls have not changed since."""
     sums, left = spending_sums.c, changes_left(connection, since, until)
     near = select(sums.span, sums.changes_left).filter_by(whose=EVERYONE)
-    current = set()
-    for span, left_then in connection.execute(near.where(sums.span >= str(since)[:7], sums.span <= str(until))):
-        first, last = days_of_span(span)
-        if left[span] == left_then and since <= first and last <= until:
-            current.add(span)
-    return current
+    found = connection.execute(near.where(sums.span >= str(since)[:7], sums.span <= str(until))).all()
+    # As text, a month sorts before its days. Only the months at the two ends can reach past the period.
+    ends = {str(day)[:7]: days_of_span(str(day)[:7]) for day in (since, until)}
+    cut_short = {month for month, (first, last) in ends.items() if first < since or until < last}
+    unchanged = {span for span, left_then in found if left[span] == left_then} - cut_short
+    return {span for span in unchanged if span >= str(since) or not span[7:]}
 
 
 def changes_left(connection: Connection, since: date, until: date) -> Counter[str]:
