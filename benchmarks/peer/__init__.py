@@ -32,8 +32,8 @@ TARGETS = {
     "CPU a message": ("ms", 0.25),
     f"Time to answer {AT_ONCE}": ("s", 0.25),
     "Sent to the model": ("bytes", 0.15),
-    "Memory": ("MB", 2.6),
-    "Start to first reply": ("s", 3.0),
+    "Memory": ("MB", 2.05),
+    "Start to first reply": ("s", 2.2),
 }
 
 Start = Callable[[Path, Outside], AbstractAsyncContextManager[int]]  # runs a gateway, and gives its process id

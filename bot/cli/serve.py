@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # Python's own 700 is less than one model call makes, so most of a call's objects would be looked at while still in use.
 OBJECTS_BETWEEN_COLLECTIONS = 10_000
+# litellm ends each stream in one of AnyIO's threads. The usual 40 would only hold memory and compete for the GIL.
+THREADS_FOR_LITELLM = 8
 
 
 def serve(config: ConfigOption = None) -> None:
@@ -29,22 +31,26 @@ async def _serve(given: Path | None) -> None:
     stopping, reloading = asyncio.Event(), asyncio.Event()
     # Before the imports, which take seconds: unless it is handled, SIGHUP ends a process.
     with on_hang_up(reloading.set, stopping.set):
+        import anyio.to_thread
         import structlog
 
         from bot.config import file
         from bot.gateway import app, listener, platforms
         from bot.gateway.reloader import Reloader
+        from engine.files.encodings import drop_language_models
         from engine.model.prices import price_table
         from engine.model.provider import LiteLlm
 
         with on_signals(stopping.set):
             read_at, config = time.time(), load_config(given)
+            drop_language_models()  # Reading the config loaded them, and a gateway may never read another text file.
             with nullcontext() if config.cluster else app.sole_gateway(config.data_dir):
                 async with open_engine(given, config, log_level="info") as engine:
                     price_table.cache_clear()  # The models have their prices by now, and the table takes 10 MB.
                     channels = platforms.build_all(config)
                     models = engine.services.provider
                     assert isinstance(models, LiteLlm)
+                    anyio.to_thread.current_default_thread_limiter().total_tokens = THREADS_FOR_LITELLM
                     models.hold_calls()  # litellm takes seconds to load, and commands and buttons don't need it.
                     reloader = Reloader("gateway", file.find(given), config, read_at, engine)
                     async with (
@@ -54,13 +60,19 @@ async def _serve(given: Path | None) -> None:
                     ):
                         await _say_it_serves(up.context, given)
                         await models.load_and_release()
-                        _collect_garbage_from_now_on()
+                        _settle_memory()
                         structlog.get_logger().info("Models are ready")
                         await stopping.wait()
                         structlog.get_logger().info("Purser is stopping")
 
 
-def _collect_garbage_from_now_on() -> None:
+def _settle_memory() -> None:
+    """Ends the start-up: gives back the memory that it has freed, and turns the garbage collector on."""
+    import ctypes
+
+    # glibc keeps what the main thread has freed for that thread, so litellm's import in another could not use it.
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
     gc.freeze()  # Collections skip all that was loaded, which keeps their pauses short.
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     gc.enable()

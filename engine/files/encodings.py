@@ -13,6 +13,15 @@ def encoding_of(data: bytes) -> str | None:
     return "utf-8" if found == "ascii" else found
 
 
+def drop_language_models() -> None:
+    """Frees the 25 MB of models that chardet keeps after its first use. It reads them again when it needs them."""
+    import chardet.models
+
+    for function in vars(chardet.models).values():
+        if hasattr(function, "cache_clear"):
+            function.cache_clear()
+
+
 def encoding_notes(encoding: str) -> list[str]:
     if encoding.lower().startswith("utf"):
         return []

@@ -10,12 +10,13 @@ import time
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from filelock import FileLock
-from sqlalchemy import URL, Connection, NullPool, create_engine, event
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
 from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import DatabaseError
+from sqlalchemy.util import greenlet_spawn
 
 from engine.store.base import Signals, StoreUnavailable, Topic
 from engine.store.batches import Write, finish
@@ -23,9 +24,6 @@ from engine.store.migrate import is_current, migrate
 from engine.store.prepared import driver_of
 from engine.values import Refusal
 from purser_common.language import phrase
-
-if TYPE_CHECKING:
-    from sqlalchemy.ext.asyncio import AsyncEngine
 
 T = TypeVar("T")
 
@@ -85,10 +83,14 @@ class SqliteStore:
         if self._closed:
             raise RuntimeError("the store is closed")
 
+        def connected() -> T:
+            with self._reads.connect() as connection:
+                connection.begin()  # prepared statements go straight to the driver, and would not begin it
+                return work(connection)
+
         async def whole() -> T:
             try:
-                async with self._reads.connect() as connection:
-                    return await connection.run_sync(work)
+                return await greenlet_spawn(connected)
             except (DatabaseError, sqlite3.DatabaseError) as error:
                 if _code(error) in _UNAVAILABLE:
                     raise StoreUnavailable(f"{_UNAVAILABLE[_code(error)]}.") from error
@@ -124,18 +126,17 @@ class SqliteStore:
         await asyncio.to_thread(self._writer.join)
         await asyncio.gather(*self._reading, return_exceptions=True)
         if "_reads" in vars(self):
-            await self._reads.dispose()
+            await greenlet_spawn(self._reads.dispose)
         if "_inline_reader" in vars(self):
             self._inline_reader.close()
 
     @cached_property
-    def _reads(self) -> "AsyncEngine":
-        from sqlalchemy.ext.asyncio import create_async_engine  # it brings the ORM, which a quick command can spare
-
+    def _reads(self) -> Engine:
+        """Only for use under `greenlet_spawn`. SQLAlchemy's AsyncEngine does just that, but brings 6 MB of ORM."""
         pool = {"pool_size": READERS, "max_overflow": 0, "pool_timeout": None, "pool_reset_on_return": None}
-        engine = create_async_engine(self._writes.url.set("sqlite+aiosqlite"), **_options(BUSY_SECONDS), **pool)
-        event.listen(engine.sync_engine, "connect", _make_read_only)
-        event.listen(engine.sync_engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
+        engine = create_engine(self._writes.url.set("sqlite+aiosqlite"), **_options(BUSY_SECONDS), **pool)
+        event.listen(engine, "connect", _make_read_only)
+        event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
         return engine
 
     @cached_property

@@ -11,9 +11,6 @@ from engine.files.encodings import encoding_of
 from engine.values import Refusal
 from purser_common.language import phrase
 
-# Bytes with none of these that are valid as UTF-8 are not binary, UTF-16, or an encoding that works by escapes.
-_CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0b\x0e-\x1f]")
-
 Format = Literal[
     "text", "csv", "pdf", "image", "docx", "xlsx", "xls", "xlsb", "ods",
     "doc", "odt", "rtf", "epub", "pptx", "ppt", "odp", "eml", "msg", "zip",
@@ -137,9 +134,6 @@ def decoded(data: bytes, declared: str | None = None) -> tuple[str, str]:
     if declared and declared.lower() not in ("iso-8859-1", "latin1", "us-ascii"):
         with suppress(UnicodeError, LookupError):
             return _tidied(data.decode(declared)), declared
-    if not _CONTROL_BYTES.search(data):  # guessing takes 35 MB, and every start reads the config through here
-        with suppress(UnicodeError):
-            return _tidied(data.decode()), "utf-8"
     # Old exports end in padding. Fewer than four zeros may be part of the last character.
     if not (encoding := encoding_of(data.rstrip(b"\0" if data.endswith(bytes(4)) else b"\x1a"))):
         raise Refusal(_UNSUPPORTED)

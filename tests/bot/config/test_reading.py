@@ -135,12 +135,3 @@ def test_reading_the_config_loads_no_tool_and_no_channel():
     heavy = {"structlog", "rich", "markdown_it", "aiohttp", "engine.events", "channels.email"}
     program = f"import sys, bot.config.loading; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
-
-
-def test_a_config_in_utf_8_is_read_without_the_library_that_guesses_encodings(tmp_path):
-    (path := tmp_path / "config.toml").write_text("# Köln\n", encoding="utf-8-sig")
-    program = (
-        "import sys, pathlib; from bot.config import file; "
-        "assert file.text_of(pathlib.Path(sys.argv[1])) == '# K\\xf6ln\\n'; assert 'chardet' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", program, path], cwd=Path(__file__).parents[3], check=True)

@@ -50,7 +50,7 @@ class Gate:
 
 
 async def someone_waits_for_a_lock(store):
-    while not await store.read(lambda db: db.scalar(text("SELECT count(*) FROM pg_locks WHERE NOT granted"))):  # noqa: ASYNC110
+    while not await store.read(lambda db: db.scalar(text("SELECT count(*) FROM pg_locks WHERE NOT granted"))):
         await asyncio.sleep(0.01)
 
 

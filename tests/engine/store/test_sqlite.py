@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 from sqlalchemy import text
-from sqlalchemy.exc import OperationalError
 
 from engine.store import facts
 from engine.store.base import Topic, signal
@@ -126,7 +125,7 @@ async def test_a_read_sees_one_moment_and_cannot_write(bank, tmp_path):
         return before, facts.get(connection, "a")
 
     assert await bank.store.read(twice) == (None, None)
-    with pytest.raises(OperationalError, match="readonly"):
+    with pytest.raises(sqlite3.OperationalError, match="readonly"):
         await bank.store.read(lambda connection: facts.put(connection, "b", "x"))
     assert await asyncio.gather(*(names(bank.store) for _ in range(9))) == [{"a"}] * 9
 

@@ -1,5 +1,6 @@
 import io
 import re
+import tracemalloc
 import zipfile
 from datetime import date, timedelta
 
@@ -20,6 +21,7 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from pypdf import PdfWriter
 from pypdf.generic import ArrayObject, DictionaryObject, NameObject, TextStringObject
 
+from engine.files.encodings import drop_language_models
 from engine.files.sources.formats import MAX_UNPACKED_BYTES, decode
 from engine.files.sources.pages import page_markdown
 from engine.files.sources.reading import MAIN_TEXT, read
@@ -64,6 +66,19 @@ WESTERN = "name;city;price\nJosé;Köln;5 €\nZoë;Besançon;“7”\n"
 )
 def test_encodings(text, encoding):
     assert decode(text.replace("\n", "\r\n").encode(encoding)) == text
+
+
+def test_the_models_for_guessing_are_freed_and_come_back():
+    text = "город;продажи\nМосква;100\nНовосибирск;200\nЕкатеринбург;300\n"
+    drop_language_models()
+    tracemalloc.start()
+    try:
+        assert decode(text.encode("cp1251")) == text
+        held = tracemalloc.get_traced_memory()[0]
+        drop_language_models()
+        assert tracemalloc.get_traced_memory()[0] < held / 10
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_guess_at_the_encoding_is_noted():
