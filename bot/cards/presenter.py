@@ -115,7 +115,9 @@ class Presenter:
 def present(
     config: Config, services: Services, job_id: str, connection: Connection, terse: Collection[str] = ()
 ) -> None:
-    job, past = jobs.to_present(connection, job_id, listing.query(job_id), outbox.query(card_slot(job_id)))
+    job, past = jobs.to_present(
+        connection, job_id, listing.query(job_id), outbox.query(card_slot(job_id)), feedback.query(job_id)
+    )
     jobs.mark_presented(connection, job)
     state = RunState.of(event for _, event in past) if job.kind == "run" else None
     showing = _JobPresenter(connection, config, services, job_id, state, terse)

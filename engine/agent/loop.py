@@ -34,7 +34,8 @@ class Agent:
         self._thread = session.journal.state.threads[assignment.thread]
         self._model_caller = ModelCaller(session, assignment)
 
-    async def run(self) -> Outcome:
+    async def run(self, *, flush: bool = True) -> Outcome:
+        """Without `flush`, a finished agent's last free step is left to the caller's next commit."""
         try:
             while (outcome := await self._step()) is None:
                 pass
@@ -42,7 +43,8 @@ class Agent:
             outcome = Blocked(error.reached)
         except ModelError as error:
             outcome = after_error(error)
-        await self._session.journal.flush()
+        if flush or not isinstance(outcome, Done):
+            await self._session.journal.flush()
         return outcome
 
     async def _step(self) -> Outcome | None:

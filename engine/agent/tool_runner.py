@@ -89,9 +89,10 @@ class ToolRunner:
         if not isinstance(outcome, Observed):
             return outcome
         journal = self._session.journal
-        free_to_repeat = outcome.status == "ok" and self._tools[call.name].read_only and call.id not in self._paid
-        if free_to_repeat and self._exchange.unanswered == [call]:
-            await journal.append_with_next(outcome)  # the next call's reservation follows at once
+        free_read = outcome.status == "ok" and self._tools[call.name].read_only and call.id not in self._paid
+        submitted = outcome.status == "final" and call.name not in self._tools  # a plan or a verdict
+        if (free_read or submitted) and self._exchange.unanswered == [call]:
+            await journal.append_with_next(outcome)  # it is free to make again, and another commit follows at once
         else:
             await journal.append(outcome)
         return None

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from engine.blueprints import library
 from engine.events import EarlierNode, Revising
@@ -18,11 +18,14 @@ from engine.run.listing import Run
 from engine.run.state import RunState
 from engine.services import Services
 from engine.store import jobs
+from engine.store.prepared import Prepared, Query
 from engine.store.tables import feedback
 from engine.values import Refusal
 from purser_common.language import phrase
 
 Choice = Literal["accept", "revise", "discard"]
+
+_OF_RUN = Prepared(select(feedback).where(feedback.c.run_id == bindparam("run")))
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,13 @@ class Feedback:
 
 
 def find(connection: Connection, run_id: str) -> Feedback | None:
-    row = connection.execute(select(feedback).filter_by(run_id=run_id)).first()
-    return Feedback(**row._mapping) if row else None
+    row = _OF_RUN.first(connection, run=run_id)
+    return Feedback(**row._asdict()) if row else None
+
+
+def query(run_id: str) -> Query:
+    """What `find` reads, for `read_ahead`."""
+    return _OF_RUN, {"run": run_id}
 
 
 def open_to(connection: Connection, run_id: str, by: Requester) -> Run:

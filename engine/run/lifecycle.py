@@ -256,7 +256,7 @@ def end(connection: Connection, run_id: str, state: RunState, ended: RunEnded) -
         report = RunReported(run_id=run_id, objective=state.start.objective, outcome=_outcome(state, ended))
         links, traced = tuple(sorted(state.fetched))[:MOST_LINKS_REPORTED], passed_on(one for _, one in state.findings)
         report = report.model_copy(update={"links": links, "traced": traced})
-        jobs.tell(connection, conversation_id, "conversation", jobs.owner_of(connection, run_id), report)
+        jobs.tell(connection, conversation_id, "conversation", jobs.owner_of(connection, run_id), report, wakes=False)
     withdrawn = questions.withdraw_all(connection, run_id, any_open=bool(state.open_questions))
     return [*withdrawn, *_files_left(connection, run_id, state), ended]
 

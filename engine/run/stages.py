@@ -194,7 +194,7 @@ class Stages:
             text = briefs.with_recall(state, brief())
             task = Prompted(thread=thread, system=system, text=text, images=tuple(images))
             await self._journal.append_with_next(task)
-        return await Agent(self._session, assignment).run()
+        return await Agent(self._session, assignment).run(flush=False)
 
     async def _documents(self) -> list[str]:
         """Some documents that the run may search. They are looked up once, until the run next waits."""

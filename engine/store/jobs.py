@@ -91,10 +91,15 @@ def begin(connection: Connection, job_id: str, kind: Kind, owner: str | None, fi
     _insert(connection, job_id, [first], 1)
 
 
-def tell(connection: Connection, job_id: str, kind: Kind, owner: str | None, event: Event) -> None:
-    """Appends an event from outside, with no round trip. A job that doesn't exist yet is created."""
+def tell(
+    connection: Connection, job_id: str, kind: Kind, owner: str | None, event: Event, *, wakes: bool = True
+) -> None:
+    """Appends an event from outside, with no round trip. A job that doesn't exist yet is created.
+
+    Without `wakes`, the job takes it in whenever it next works.
+    """
     ensure_row(connection, jobs, id=job_id, kind=kind, owner=owner)
-    _ADD_ONE.send(connection, job=job_id, **_marks(connection, job_id, [event], by_worker=False))
+    _ADD_ONE.send(connection, job=job_id, **(_marks(connection, job_id, [event], by_worker=False) if wakes else {}))
     _INSERT_LAST.send(connection, job=job_id, **_row(job_id, event))
 
 
