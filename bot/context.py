@@ -16,7 +16,7 @@ from channels.messages import Cue, Incoming, Typing
 from engine.requester import Requester
 from engine.secrets import Masker
 from engine.services import Services
-from engine.store.locks import of_person, with_locks
+from engine.store.locks import of_chat, of_person, with_locks
 
 log = structlog.get_logger()
 
@@ -46,9 +46,10 @@ class GatewayContext:
         return EngineContext(connection, self, self.services, self.channels)
 
     async def do(self, action: EngineAction[P, T], by: Requester, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Runs an action in a transaction of its own, under the lock of the person who acts."""
+        """Runs an action in a transaction of its own, under the locks of the person who acts and of their chat."""
+        locks = [of_chat(by.place), of_person(by.person)] if by.reply_to else [of_person(by.person)]
         return await self.services.store.write(
-            with_locks(lambda connection: action(self.within(connection), by, *args, **kwargs), of_person(by.person))
+            with_locks(lambda connection: action(self.within(connection), by, *args, **kwargs), *locks)
         )
 
     async def ask(self, query: EngineAction[P, T], by: Requester, *args: P.args, **kwargs: P.kwargs) -> T:

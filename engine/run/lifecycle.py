@@ -1,5 +1,6 @@
 """Transactions that start, answer, steer, stop and end a run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -237,11 +238,20 @@ def stop(connection: Connection, run_id: str, by: Requester) -> None:
     )
 
 
+def lock_to_stop(connection: Connection, several: Sequence[listing.Run]) -> None:
+    """Locks runs and then their conversations, for a transaction that stops more than one job."""
+    conversation_ids = {run.conversation_id for run in several if run.conversation_id}
+    for job_id in (*sorted(run.id for run in several), *sorted(conversation_ids)):
+        jobs.find(connection, job_id)
+
+
 def abort(connection: Connection, run_id: str, ended: RunEnded) -> None:
     """Ends a run from outside. Its worker's writes are refused from here on, and its open calls count in full."""
     jobs.find(connection, run_id)  # locks it
     state = RunState.load(connection, run_id)
     if not state.end:
+        if state.start.conversation_id:  # `end` writes to it, and by then the accounts may be locked
+            jobs.find(connection, state.start.conversation_id)
         jobs.revoke(connection, run_id)
         ledger.settle_job(connection, run_id)
         jobs.append(connection, run_id, end(connection, run_id, state, ended))

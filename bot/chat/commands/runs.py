@@ -115,7 +115,8 @@ def stop_own_work(request: Request, connection: Connection) -> str | None:
 def _stop_here(request: Request, connection: Connection) -> str | None:
     if request.incoming.quoted and not request.quotes_its_thread:
         return _stop_quoted(request, connection)
-    live = _live_here(request, connection)
+    lifecycle.lock_to_stop(connection, _preferring_own(request, _live_here(request, connection)))
+    live = _live_here(request, connection)  # again, since one may have ended before it was locked
     conversation_id = chats.conversation(connection, request.address)
     talking = conversation_id and conversations.stop(connection, conversation_id, request.requester)
     if talking and not any(run.person == request.requester.person for run in live):
