@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from engine.schema.messages import Message, Reply, Usage
 
@@ -73,17 +73,13 @@ class ModelError(Exception):
         self.usage = usage  # what the provider counted for a reply that can't be used
 
 
-@runtime_checkable
-class SlowToLoad(Protocol):
-    """A provider that takes a while before it can make its first call."""
-
-    async def ready(self) -> None: ...
-
-
 async def until_ready(provider: object) -> None:
-    """Waits until the provider can make a call, so that no money is reserved for one that can't start."""
-    if isinstance(provider, SlowToLoad):
-        await provider.ready()
+    """Waits for a provider that is slow to load, so that no money is reserved for a call that can't start.
+
+    Such a provider has an asynchronous method `ready`.
+    """
+    if ready := getattr(provider, "ready", None):
+        await ready()
 
 
 class Provider(Protocol):

@@ -40,4 +40,7 @@ def _empty_log(logging_class: Any) -> Any:
         def response_cost_calculator(self, *_: object, **__: object) -> float:
             return 0.0
 
+        def is_usage_explicitly_free(self, *_: object) -> bool:
+            return False
+
     return EmptyLog
