@@ -1,9 +1,9 @@
 """Whether the console's Spending page opens as quickly with a busy year as with a busy week.
 
 Two installations have 1,000 runs a day, each of ten calls, which 50 people made on five blueprints. One has 7 days of
-that, the other 365, and each is asked for all its days. Each person is in one of five teams' budgets, and asks in
-private or in the team's group. One call in a hundred has an assumed cost. One day is made at random, and SQL copies it
-to the others.
+that, the other 365. Each is asked for the page as it opens, with 30 days, and for all its days. Each person is in one
+of five teams' budgets, and asks in private or in the team's group. One call in a hundred has an assumed cost. One day
+is made at random, and SQL copies it to the others.
 
 A browser asks the two in turn for the whole page: an admin's, a member's and a budget's. Those figures are medians, in
 CPU on SQLite, and by the clock on Postgres, whose own CPU would not be counted. The year is also opened once before it
@@ -21,6 +21,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -46,7 +47,8 @@ STAGES = ("plan", *["execute"] * 4, *["verify"] * 3, "compose", "check")
 CALL_COST = 1000
 ADMIN, MEMBER = "terminal:bench", "bench:0"
 VIEWS = {"Everyone's": (ADMIN, {}), "A member's": (MEMBER, {}), "A budget's": (ADMIN, {"budget": "team-0"})}
-TARGET = 2.5  # a year has 365 bars to draw, and a whole month of assumed costs against its limits
+TARGET = 1.25
+TARGET_FOR_ALL_DAYS = 2.5  # a year has 365 bars to draw, and a whole month of assumed costs against its limits
 
 
 @dataclass(frozen=True)
@@ -56,14 +58,14 @@ class _Installation:
     since: date
     spent: int
 
-    async def open(self, view: str, clock: Callable[[], float]) -> tuple[float, list[str]]:
+    async def open(self, view: str, clock: Callable[[], float], *, all_days: bool = True) -> tuple[float, list[str]]:
         """Returns the milliseconds that the page took, and the amounts on it."""
         person, query = VIEWS[view]
-        began = clock()
-        response = await self.browsers[person].get("/console/spending", params={"since": str(self.since), **query})
+        query, began = {"since": str(self.since), **query} if all_days else query, clock()
+        response = await self.browsers[person].get("/console/spending", params=query)
         page, taken = await response.text(), (clock() - began) * 1000
         require(response.ok and 'id="by-stage"' in page, "the page does not list what was spent")
-        require(view != "Everyone's" or dollars(self.spent) in page, "the page does not show the total")
+        require(query != {"since": str(self.since)} or dollars(self.spent) in page, "the page does not show the total")
         return taken, re.findall(r"\$[\d,.]+", page)
 
 
@@ -81,11 +83,14 @@ async def measure(
         await summing.catch_up(week.store, time.time())
         figures = [Figure("The year before it has sums", unsummed, "ms"), *await _sum_beside_writes(year.store)]
         require((await year.open("Everyone's", clock))[1] == amounts, "the sums have changed the page's figures")
-        for view in VIEWS:
-            pairs = [[(await one.open(view, clock))[0] for one in (week, year)] for _ in range(turns)]
+        for (all_days, target), view in product(((False, TARGET), (True, TARGET_FOR_ALL_DAYS)), VIEWS):
+            pairs = [
+                [(await one.open(view, clock, all_days=all_days))[0] for one in (week, year)] for _ in range(turns)
+            ]
             short, long = map(statistics.median, zip(*pairs, strict=True))
-            figures += [Figure(f"{view} week", short, "ms"), Figure(f"{view} year", long, "ms")]
-            figures.append(Figure(f"{view} page, year ÷ week", long / short, at_most=TARGET))
+            name = f"{view} page, {'all days' if all_days else 'as it opens'}"
+            figures += [Figure(f"{name}, a week", short, "ms"), Figure(f"{name}, a year", long, "ms")]
+            figures.append(Figure(f"{name}, year ÷ week", long / short, at_most=target))
     return figures
 
 

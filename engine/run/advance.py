@@ -20,6 +20,7 @@ from engine.run.graph import Graph
 from engine.run.stages import Stages
 from engine.run.state import RunState
 from engine.schema.limit import Limit
+from engine.schema.question import Question
 from engine.services import Services
 from engine.store import jobs
 from engine.store.base import StoreUnavailable, Topic, read_by_key, signal
@@ -133,15 +134,17 @@ class _Run:
         budget, requester = self._state.blueprint.budget, self._state.start.requester
         expires_at = self._services.clock() + self._services.question_seconds
 
+        def wait_at(connection: Connection, question: Question) -> list[Event]:
+            lifecycle.set_state(connection, self._id, "waiting")  # whoever sees the question also sees the run wait
+            return questions.ask(connection, self._id, question)
+
         def ask_or_stop(connection: Connection) -> list[Event]:
             lock(connection, of_account(blocked.limit.account))
             reached = blocked.refreshed(connection)  # other nodes' calls have settled since this one was refused
             if reached.fits:
                 return []
             if reached.limit.period:
-                return questions.ask(
-                    connection, self._id, questions.about_limit(connection, reached, requester, expires_at)
-                )
+                return wait_at(connection, questions.about_limit(connection, reached, requester, expires_at))
             if budget.on_cap == "stop" and reached.balance.settled + reached.needed > reached.balance.ceiling:
                 [assumed] = ledger.assumed_in(connection, [reached.limit], self._id)
                 return lifecycle.end(connection, self._id, self._state, endings.cap_reached(reached, assumed))
@@ -150,7 +153,7 @@ class _Run:
                 reached, requester, expires_at, raises=budget.on_cap == "ask", admin_above=admin_above
             )
             shortfall = estimate.shortfall(connection, self._id, self._state, reached)
-            return questions.ask(connection, self._id, question.model_copy(update={"shortfall": shortfall}))
+            return wait_at(connection, question.model_copy(update={"shortfall": shortfall}))
 
         await self._journal.commit(ask_or_stop)
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import asyncpg
@@ -12,6 +13,12 @@ from engine.store.pipeline import Bound
 from engine.store.postgres.connecting import without_nul
 
 PARAMETER = re.compile(r"\$(\d+)")
+
+
+@lru_cache(maxsize=2048)
+def names_table(sql: str, table: str) -> bool:
+    """A column with the table's name, such as `calls.accounts`, doesn't count."""
+    return re.search(rf"(?<![\w.]){table}\b", sql) is not None
 
 
 def as_json(sql: str) -> str:
@@ -41,7 +48,9 @@ class ReadAhead:
 
     def forget(self, table: str = "") -> None:
         """Drops the answers that may come from this table, or all."""
-        self._answers = {query: rows for query, rows in self._answers.items() if table not in query.sql}
+        self._answers = {
+            query: rows for query, rows in self._answers.items() if table and not names_table(query.sql, table)
+        }
 
     def texts(self, queries: Sequence[Bound]) -> list[str]:
         columns, parameters = [], list[Any]()

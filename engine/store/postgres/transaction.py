@@ -17,7 +17,7 @@ from sqlalchemy.util import await_only
 from engine.store.locks import Concurrent
 from engine.store.pipeline import Bound
 from engine.store.postgres.connecting import lock_key, without_nul
-from engine.store.postgres.read_ahead import PARAMETER, ReadAhead, as_json
+from engine.store.postgres.read_ahead import PARAMETER, ReadAhead, as_json, names_table
 
 MOST_RECALLED = 4096
 
@@ -98,7 +98,7 @@ class Transaction:
 
     def recall(self, query: Bound) -> Sequence[dict[str, Any]]:
         answer = self._recalled.pop(query, None)
-        if answer is None or not self.may_guess or any(table in query.sql for table in self._changed):
+        if answer is None or not self.may_guess or any(names_table(query.sql, table) for table in self._changed):
             [answer] = self.read_ahead.texts([query])
         self._recalled[query] = answer
         if len(self._recalled) > MOST_RECALLED:
@@ -114,7 +114,7 @@ class Transaction:
         only_reads = sql.startswith("SELECT") and " FOR " not in sql
         if not only_reads:
             self.read_ahead.forget()
-        depends_on = [one for one in self._waiting if one.statement.changes and one.statement.changes in sql]
+        depends_on = [one for one in self._waiting if (table := one.statement.changes) and names_table(sql, table)]
         must_wait = bool(depends_on) or self._awaits_lock or not only_reads
         if must_wait or not (self._beside and self._beside.optimistic):
             await_only(self._begin())

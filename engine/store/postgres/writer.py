@@ -140,7 +140,7 @@ class Writer:
                 if link.is_connected:
                     losses += 1
                     log.warning("a write is waiting for the database", reason=type(error).__name__)
-                elif self._closing.is_set():
+                if self._closing.is_set() and (not link.is_connected or losses > TRIES):
                     raise StoreUnavailable("The database can't be reached.") from None
                 await link.disconnect()
                 await asyncio.sleep(RETRY_SECONDS)
