@@ -65,7 +65,8 @@ class _Installation:
         response = await self.browsers[person].get("/console/spending", params=query)
         page, taken = await response.text(), (clock() - began) * 1000
         require(response.ok and 'id="by-stage"' in page, "the page does not list what was spent")
-        require(query != {"since": str(self.since)} or dollars(self.spent) in page, "the page does not show the total")
+        if all_days and view == "Everyone's":
+            require(dollars(self.spent) in page, "the page does not show the total")
         return taken, re.findall(r"\$[\d,.]+", page)
 
 
