@@ -69,21 +69,21 @@ class Scheduler:
     async def _fire(self, schedule: Schedule, now: float) -> None:
         gateway, vouched_for, look = self._gateway, None, None
 
-        def standing(connection: Connection) -> tuple[bool, str | None]:
-            """The survey may have been read just before this schedule last fired."""
-            is_current = schedules.find(connection, schedule.id) == schedule
-            return is_current, people.role(connection, gateway.config, schedule.person, schedule.address.chat)
+        def standing(connection: Connection) -> tuple[Schedule | None, str | None]:
+            """The schedule may have fired since the survey, or changed and still be due."""
+            current = schedules.find(connection, schedule.id)
+            return current, people.role(connection, gateway.config, schedule.person, schedule.address.chat)
 
         def fire(connection: Connection) -> bool:
             firing.fire(gateway.within(connection), schedule.id, vouched_for, look)
             return schedules.find(connection, schedule.id) != schedule
 
         try:
-            is_current, listed = await self._store.read(standing)
-            if is_current and schedule.is_due(now):
-                vouched_for = None if listed else await self._vouched_for(schedule)
-                if schedule.link and (listed in ("admin", "member") or vouched_for):
-                    look = await watching.look(gateway.services, schedule, firing.run_id_of(schedule))
+            current, listed = await self._store.read(standing)
+            if current and current.is_due(now):
+                vouched_for = None if listed else await self._vouched_for(current)
+                if current.link and (listed in ("admin", "member") or vouched_for):
+                    look = await watching.look(gateway.services, current, firing.run_id_of(current))
             if await self._store.write(
                 with_locks(fire, of_chat(schedule.address.chat_key), of_person(schedule.person))
             ):

@@ -3,11 +3,14 @@
 import asyncio
 
 import pytest
+from aiohttp import web
+from sqlalchemy import update
 
 from bot.actions.privacy import retention
 from bot.config.operations import RetentionSettings
 from bot.gateway.scheduler import Scheduler
 from bot.records import schedules
+from engine.store import tables
 from engine.files.sources.pages import page_lines
 from tests.fakes.provider import Failure, call, verdict
 from tests.fakes.slack import until
@@ -116,6 +119,21 @@ async def test_a_watch_is_free_until_the_page_changes_and_quiet_until_it_matters
     assert provider.requests[2].last.count(f"source {site.link('/dinghy')}") == 1
 
 
+async def test_a_watch_that_changes_as_it_falls_due_still_looks(purser, site, calendar, watch, monkeypatch):
+    saved, store = await watch(), purser.gateway.context.services.store
+    scheduler = Scheduler(purser.gateway.context)
+    fire = scheduler._fire
+
+    async def after_a_change(schedule, now):
+        await store.write(lambda db: db.execute(update(tables.schedules).values(failures=1)))
+        await fire(schedule, now)
+
+    monkeypatch.setattr(scheduler, "_fire", after_a_change)
+    calendar.set(saved.next_at + 1)
+    await scheduler.catch_up()
+    assert (await calendar.schedule()).next_at > saved.next_at
+
+
 async def test_a_change_deep_in_a_long_page_reaches_the_run(provider, site, calendar, watch):
     await watch(filler=5000)
     site.serve("/dinghy", offer(449, filler=5000))
@@ -148,13 +166,20 @@ async def test_a_page_that_cannot_be_read_is_reported_once(provider, site, calen
 
 async def test_a_slow_page_holds_up_no_reminder(purser, site, calendar, ada, watch):
     saved = await watch()
-    site.handlers["/dinghy"] = lambda request: asyncio.Event().wait()
+    over = asyncio.Event()
+
+    async def slow(request):
+        await over.wait()
+        return web.Response(status=503)
+
+    site.handlers["/dinghy"] = slow
     await ada.command(f"schedule run {saved.id}")
     await until(lambda: len(site.requests) == 2, "the look")
     await ada.command("remind in 1 minute water the ferns")
     await ada.sees("I'll remind you")
     await ada.command(f"schedule run {(await purser.read(schedules.search))[-1].id}")
     await ada.sees("Reminder: water the ferns")
+    over.set()  # or the site would wait a minute for this request before it closed
 
 
 async def test_a_removed_persons_page_is_not_fetched(purser, site, calendar, ada, watch):
