@@ -1,6 +1,7 @@
 """What every store promises, on SQLite and on Postgres."""
 
 import asyncio
+import sqlite3
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -44,7 +45,7 @@ async def test_a_write_that_the_database_refuses_takes_no_other_with_it(bank):
 
 
 async def test_a_read_cannot_write_and_its_errors_are_its_own(bank, tmp_path):
-    with pytest.raises(DBAPIError, match=r"read-?only"):
+    with pytest.raises((DBAPIError, sqlite3.OperationalError), match=r"read-?only"):  # `Prepared` uses the driver
         await bank.store.read(add_one)
     with pytest.raises(FileNotFoundError):
         await bank.store.read(lambda _: (tmp_path / "missing").read_text())
@@ -92,8 +93,8 @@ async def test_a_range_of_slots_holds_those_with_its_prefix(bank):
 
 
 async def test_the_migrations_make_exactly_the_tables(bank):
-    # The Postgres writer has a table of its own, and the library's full-text index differs by database.
-    options = {"include_name": lambda name, *_: not str(name).startswith(("receipts", "library_index"))}
+    # The Postgres store has two tables of its own, and the library's full-text index differs by database.
+    options = {"include_name": lambda name, *_: not str(name).startswith(("receipts", "protocol", "library_index"))}
 
     def differences(connection):
         return compare_metadata(MigrationContext.configure(connection, opts=options), metadata)
