@@ -16,6 +16,7 @@ from engine.conversation.advance import advance_conversation
 from engine.conversation.state import ConversationState
 from engine.events import Event, Resumed, RunEnded
 from engine.faults import local_fault, patiently
+from engine.model.messages import until_ready
 from engine.run import lifecycle as runs
 from engine.run.advance import advance_run
 from engine.run.state import RunState
@@ -65,6 +66,7 @@ def is_due(services: Services, job: Any) -> bool:
 
 async def claim_in_turn(services: Services, work: Work, claim: Callable[[Connection], T]) -> T:
     """Runs `claim`, a transaction that calls `take_or_set_aside`. A suspect first waits for its turn."""
+    await until_ready(services.provider)  # a process that dies while litellm loads must not count against the job
     while True:
         try:
             return await patiently(lambda: services.store.write(with_locks(claim)))

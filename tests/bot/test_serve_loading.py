@@ -76,6 +76,8 @@ async def test_a_failed_load_ends_the_gateway_and_the_waiting_run_is_kept(purser
     go.touch()
     assert await process.wait() != 0
     assert "litellm is damaged" in process.log()
+    assert stored(tmp_path, "SELECT starts FROM jobs WHERE kind = 'run'") == [(0,)]
+    assert stored(tmp_path, "SELECT state FROM runs") == [("queued",)]
 
     await serve()
     await ada.sees("The composed answer")

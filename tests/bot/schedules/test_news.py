@@ -10,8 +10,8 @@ from bot.actions.privacy import retention
 from bot.config.operations import RetentionSettings
 from bot.gateway.scheduler import Scheduler
 from bot.records import schedules
-from engine.store import tables
 from engine.files.sources.pages import page_lines
+from engine.store import tables
 from tests.fakes.provider import Failure, call, verdict
 from tests.fakes.slack import until
 

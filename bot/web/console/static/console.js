@@ -71,6 +71,7 @@ function settleUnderLastPress() {
 /** Replaces an element, keeping what the person had opened, scrolled, typed or focused in it. */
 function swap(old, fresh, { keepTyped = false, focus = "" } = {}) {
   const focused = focus || (old.contains(document.activeElement) ? document.activeElement.id : "");
+  const link = !focused && old.contains(document.activeElement) && document.activeElement.href; // few have an id
   const before = all("details[id], input[id], .canvas[id]", old).map((element) => [element, element.scrollLeft]);
   old.replaceWith(fresh);
   for (const [was, scrollLeft] of before) {
@@ -81,6 +82,7 @@ function swap(old, fresh, { keepTyped = false, focus = "" } = {}) {
     now.scrollLeft = scrollLeft;
   }
   if (focused) document.getElementById(focused)?.focus({ preventScroll: !focus });
+  if (link) all("a", fresh).find(({ href }) => href === link)?.focus({ preventScroll: true });
 }
 
 /** Shows a refusal or a fault in the form that met it. */

@@ -138,6 +138,21 @@ async def test_revise_pressed_again_after_a_lost_reply_starts_one_run(purser, pa
     assert len(await purser.runs()) == 2
 
 
+async def test_a_redraw_keeps_the_focus_on_a_link(purser, provider, page):  # noqa: F811
+    await purser.start()
+    first = await start_run(purser, ADA, "Write it up", "succeeded")
+    await sign_in(purser, page)
+    await page.goto(f"{purser.url}/console/runs/{first}")
+    await press(page, "Revise")
+    await page.get_by_label("What should change?").first.fill("Shorter.")
+    gate = provider.hold()
+    await press(page, "Start run")
+    await page.get_by_role("link", name="an earlier run").evaluate("link => (window.focused = link).focus()")
+    gate.open()
+    await page.wait_for_function("() => !window.focused.isConnected")
+    await expect(page.get_by_role("link", name="an earlier run")).to_be_focused()
+
+
 async def test_on_a_phone_feedback_keeps_its_lines_and_a_long_file_name_fits(purser, provider, page):  # noqa: F811
     await purser.start()
     name = "quarterly_" * 9 + "report.txt"
