@@ -37,6 +37,7 @@ RENAMED: dict[str, str] = {
     "engine.budget.worst_case": "engine.model.worst_case",
     "engine.budget.worst_case:Ruler": "engine.model.worst_case:TokenBound",
     "engine.conversation.state:MOST_SOURCES": "engine.schema.source:MOST_SOURCES",
+    "engine.extras": "purser_common.extras",
     "engine.learning.candidates": "engine.run.learning_candidates",
     "engine.learning.settings": "engine.settings",
     "engine.memory.recall": "engine.wiring.recall",

@@ -5,8 +5,8 @@ from importlib.metadata import EntryPoint, entry_points
 from bot.config.schema import Config
 from channels import builtin
 from channels.base import Channel
-from engine.extras import install_command
 from engine.values import Refusal, did_you_mean
+from purser_common.extras import install_command
 
 ENTRY_POINT = "purser.channels"
 # No other package may take these names. It would take over that channel's people, and the terminal's are all admins.

@@ -1,7 +1,6 @@
 """The email channel. The modules that read mail need the extra `email`, so they are imported only when used."""
 
 import asyncio
-import sys
 from collections.abc import Sequence
 from email.headerregistry import Address as Mailbox
 from importlib.util import find_spec
@@ -16,6 +15,7 @@ from channels.errors import ChannelError, Misconfigured, TooLarge, Undeliverable
 from channels.messages import Address, Attachment, Incoming, Outgoing
 from channels.polling import Poller
 from channels.transfers import check_size
+from purser_common.extras import install_command
 from purser_common.language import gettext
 
 if TYPE_CHECKING:
@@ -181,6 +181,4 @@ def _without_files(piece: Outgoing) -> Outgoing:
 
 def _require_extra() -> None:
     if not all(map(find_spec, _EXTRA)):
-        raise Misconfigured(
-            f"email.imap_host needs the extra `email`. Run: {sys.executable} -m pip install {' '.join(_EXTRA)}"
-        )
+        raise Misconfigured(f"email.imap_host needs the extra `email`. Run: {install_command(' '.join(_EXTRA))}")

@@ -38,7 +38,19 @@ def spelled(value: object) -> str:
             return f"{value:.15g}"
         case Decimal():
             return f"{value:f}"
+        case list() | tuple():
+            return f"[{', '.join(map(_spelled_inside, value))}]"
+        case dict():
+            pairs = (f"{_spelled_inside(key)}: {_spelled_inside(item)}" for key, item in value.items())
+            return f"{{{', '.join(pairs)}}}"
     return str(value)
+
+
+def _spelled_inside(value: object) -> str:
+    """Spells a member of a list or a struct, where Python would write `datetime.date(2030, 1, 2)`."""
+    if value is None:
+        return "NULL"
+    return repr(value) if isinstance(value, str) else spelled(value)
 
 
 def _csv(columns: list[str], rows: list[Row]) -> bytes:

@@ -10,13 +10,13 @@ from functools import cached_property
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
-from engine.extras import install_command
 from engine.model.prices import Entry, Price, Rates, listed, listed_price, nearest_listed
 from engine.model.routes import Route, known_as, route_of
 from engine.model.settings import GOOGLE
 from engine.model.settings import ModelSettings as ModelSettings
 from engine.money import DOLLAR
 from engine.values import Refusal, did_you_mean
+from purser_common.extras import install_command
 from purser_common.language import phrase
 
 CACHE_WRITE_PREMIUM = Decimal("1.25")  # Anthropic's, for a model whose own is not known

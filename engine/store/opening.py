@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from engine.extras import install_command
 from engine.store.base import Store
 from engine.store.sqlite import SqliteStore
 from engine.values import Refusal
+from purser_common.extras import install_command
 
 
 @asynccontextmanager

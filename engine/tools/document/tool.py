@@ -5,13 +5,13 @@ from pathlib import PurePosixPath
 
 from pydantic import BaseModel, Field
 
-from engine.extras import install_command
 from engine.files.paths import relative_name, resolve
 from engine.files.sources.isolation import run_isolated
 from engine.files.writing.style import Paper
 from engine.schema.provenance import Provenance
 from engine.tools.base import Result, Tool, ToolContext, ToolError
 from engine.values import Refusal, Settings
+from purser_common.extras import install_command
 
 MAX_CHARS = 200_000
 

@@ -8,11 +8,11 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.extras import install_command, this_python
 from engine.tools.web.guard import Guard, system_resolver
 from engine.tools.web.proxy import Proxy
 from engine.tools.web.settings import WebSettings
 from engine.values import Refusal
+from purser_common.extras import install_command, this_python
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser

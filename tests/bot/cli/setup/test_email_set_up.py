@@ -51,6 +51,13 @@ async def test_without_the_extra_receiving_says_what_to_install(post, monkeypatc
         await EmailChannel(EmailSettings(**post.section())).check()
 
 
+async def test_where_uv_installed_purser_the_command_does_not_need_pip(post, monkeypatch):
+    monkeypatch.setitem(sys.modules, "imapclient", None)
+    monkeypatch.setitem(sys.modules, "pip", None)
+    with pytest.raises(Misconfigured, match=r"Run: uv pip install --python .+ imapclient authres"):
+        await EmailChannel(EmailSettings(**post.section())).check()
+
+
 def test_the_channel_loads_without_the_extra():
     script = "import sys; sys.modules.update(imapclient=None, authres=None); import channels.email"
     subprocess.run([sys.executable, "-c", script], check=True)

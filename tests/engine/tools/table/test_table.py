@@ -133,6 +133,9 @@ def test_a_workbook_joins_a_csv_file(workspace):
         ("FROM range(0)", "(No rows.)"),
         ("SELECT repeat('x', 999)", "x…"),
         ("SELECT TIMESTAMPTZ '2026-01-01 12:00+02'", "2026-01-01 10:00:00+00:00"),
+        ("SELECT [TIMESTAMPTZ '2026-01-01 12:00+02', NULL]", "[2026-01-01 10:00:00+00:00, NULL]"),
+        ("SELECT list(amount ORDER BY amount) FROM 'sales.csv'", "[0.20, 5.00, 1000.10]"),
+        ("SELECT {'city': 'Köln', 'days': [DATE '2026-01-02']}", "{'city': 'Köln', 'days': [2026-01-02]}"),
     ],
 )
 def test_queries(workspace, sql, expected):
