@@ -55,7 +55,8 @@ async def test_library():
 
 async def test_spending():
     figures = await spending.measure(runs_a_day=2, days=10, turns=1)
-    assert targets(figures) == [f"{view} page, year ÷ week" for view in spending.VIEWS]
+    periods = ("as it opens", "all days")
+    assert targets(figures) == [f"{view} page, {period}, year ÷ week" for period in periods for view in spending.VIEWS]
 
 
 async def test_splitting():
