@@ -52,7 +52,9 @@ async def test_runs_outlive_their_workers_and_pass_no_cap(cluster, provider, ada
         await ben.command(f"run spend {number}")
     await provider.arrival(2 + 4, stage="plan")
     planning.open()
-    await until(lambda: _are(states(ben), ["waiting"] * 4))
+    await until(lambda: _at_rest(states(ben)))
+    # The day has room for ten of the sixteen nodes, so up to two runs can finish if they get ahead of the others.
+    assert sorted(await states(ben)) in (["succeeded"] * done + ["waiting"] * (4 - done) for done in range(3))
     bens = {run.id for run in await purser.runs() if run.person == ben.person}
     assert CAP / 2 < sum(seen.cost for seen in provider.requests if seen.run in bens) <= CAP
     provider.script, provider.nodes = lambda seen: None, 1
@@ -93,6 +95,6 @@ async def test_runs_outlive_their_workers_and_pass_no_cap(cluster, provider, ada
     assert not [words for words in ("confidential", "kept on the way", "hello", API_KEY) if words.encode() in told]
 
 
-async def _are(states, expected):
+async def _at_rest(states):
     await asyncio.sleep(0.1)
-    return await states == expected
+    return not {"queued", "running"} & set(await states)
