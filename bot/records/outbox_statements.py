@@ -6,11 +6,11 @@ needs no lock, and nobody waits for its result.
 
 import time
 from functools import cache
-from importlib import import_module
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Double, Text, bindparam, case, cast, func, null, update
 
+from engine.store.base import upsert_into
 from engine.store.prepared import Prepared
 from engine.store.tables import outbox
 
@@ -26,7 +26,7 @@ class Statements:
         now: ColumnElement[Any] = bindparam("now", type_=Double)
         if not self._own_clock:
             now = cast(func.date_part("epoch", func.clock_timestamp()), Double)
-        insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(outbox)
+        insert = upsert_into(dialect, outbox)
         insert = insert.values(message=_MESSAGE, state="pending", position=now, version=1, pieces_sent=0)
         is_news = _CHANGED | (_ROW.state != "sent")
         waits = _ROW.state == "pending"

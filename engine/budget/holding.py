@@ -13,6 +13,7 @@ from sqlalchemy import BigInteger, Boolean, Connection, Integer, bindparam, func
 from engine.budget import waiters
 from engine.schema.limit import Limit
 from engine.store import tables
+from engine.store.base import upsert_into
 from engine.store.prepared import Prepared
 from engine.store.tables import accounts
 
@@ -38,8 +39,6 @@ def hold(connection: Connection, limits: Iterable[Limit], amount: int, call_id: 
 
 @cache
 def _if_it_fits() -> Prepared:
-    from sqlalchemy.dialects.postgresql import insert  # only here, so that a gateway on SQLite never loads it
-
     row, key = accounts.c, bindparam("account_key", type_=accounts.c.key.type)
     configured, needed, hint, percent = (
         bindparam(name, type_=BigInteger) for name in ("configured", "needed", "hint", "percent")
@@ -57,7 +56,7 @@ def _if_it_fits() -> Prepared:
         row.settled + row.held + money_ahead + needed <= (configured + row.raised) * percent // 100,
     )
     return Prepared(
-        insert(accounts)
+        upsert_into("postgresql", accounts)
         .values(key=key, ceiling=configured, held=needed, open_calls=1)
         .on_conflict_do_update(
             index_elements=[row.key],

@@ -263,15 +263,13 @@ def settle(
     else:
         _move(connection, call.accounts, hold=0, spend=cost - call.cost, opened=0)
     used = usage or Usage(input_tokens=0, output_tokens=0)
-    closed = {
-        "state": state,
-        "cost": cost,
-        "deadline": None,
-        "failure": failure,
+    tokens = {
+        "input_tokens": used.input_tokens,
+        "output_tokens": used.output_tokens,
         "cached_tokens": used.cache_read_tokens,
     }
-    closed |= {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
-    _CLOSE_CALL.require(connection, call=call_id, was=call.state, **closed)
+    closed = {"state": state, "cost": cost, "deadline": None, "failure": failure}
+    _CLOSE_CALL.require(connection, call=call_id, was=call.state, **closed, **tokens)
     _wake_waiters(connection, call.accounts)
 
 
@@ -336,7 +334,7 @@ def lower(connection: Connection, key: str, amount: int) -> None:
 def newly_near(connection: Connection, limits: Sequence[Limit]) -> list[tuple[Limit, Balance]]:
     """Finds the daily and monthly limits that have passed 80% without a warning, and marks them as warned about."""
     watched = {limit.account: limit for limit in limits if limit.ends_at and limit.ceiling}
-    if may_guess(connection):
+    if may_guess(connection):  # that none needs a warning; each check must find no row
         for key, limit in watched.items():
             _UNWARNED.require(connection, 0, holding.order_of(key), account=key, configured=limit.ceiling)
         return []

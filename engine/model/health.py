@@ -8,13 +8,13 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
 from typing import Any, Literal
 
 from sqlalchemy import Connection, bindparam, delete, select
 
 from engine.model.catalog import Model
 from engine.model.messages import ModelError
+from engine.store.base import upsert_into
 from engine.store.prepared import Prepared
 from engine.store.tables import model_outcomes as outcomes
 
@@ -63,7 +63,7 @@ def record(connection: Connection, model: Model, error: ModelError | None, *, pe
 
 @cache
 def _count_another(dialect: str) -> Prepared:
-    first = import_module(f"sqlalchemy.dialects.{dialect}").insert(outcomes)
+    first = upsert_into(dialect, outcomes)
     another = {"calls": outcomes.c.calls + 1, "last_at": first.excluded.last_at, "reason": first.excluded.reason}
     return Prepared(first.on_conflict_do_update(index_elements=outcomes.primary_key, set_=another))
 

@@ -24,6 +24,7 @@ __all__ = [
     "insert_new",
     "read_by_key",
     "signal",
+    "upsert_into",
     "wait_for",
 ]
 
@@ -33,7 +34,7 @@ T = TypeVar("T")
 class Topic(Enum):
     DUE = auto()  # a job has something new to act on
     PRESENT = auto()  # a job has milestones to show
-    TELL = auto()  # and one of them is more than progress
+    TELL = auto()  # a job has a milestone that people should see at once, such as a question or an answer
     ACCOUNT = auto()  # room may have opened in an account
     INBOX = auto()
     OUTBOX = auto()
@@ -65,7 +66,12 @@ def ensure_row(connection: Connection, table: Table, **values: Any) -> None:
 
 @cache
 def _insert_unless_there(dialect: str, table: Table) -> Prepared:
-    return Prepared(import_module(f"sqlalchemy.dialects.{dialect}").insert(table).on_conflict_do_nothing())
+    return Prepared(upsert_into(dialect, table).on_conflict_do_nothing())
+
+
+def upsert_into(dialect: str, table: Table) -> Any:
+    """An INSERT that takes ON CONFLICT. Its dialect loads only now, so that a gateway on SQLite spares Postgres's."""
+    return import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
 
 
 class Signals:

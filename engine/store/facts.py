@@ -1,10 +1,10 @@
 """A table of named values for the installation as a whole."""
 
 from functools import cache
-from importlib import import_module
 
 from sqlalchemy import Connection, bindparam, delete, select
 
+from engine.store.base import upsert_into
 from engine.store.prepared import Prepared
 from engine.store.tables import facts
 
@@ -28,5 +28,5 @@ def put(connection: Connection, name: str, value: str | None) -> None:
 
 @cache
 def _upsert(dialect: str) -> Prepared:
-    new = import_module(f"sqlalchemy.dialects.{dialect}").insert(facts)
+    new = upsert_into(dialect, facts)
     return Prepared(new.on_conflict_do_update(index_elements=[facts.c.name], set_={"value": new.excluded.value}))

@@ -72,7 +72,7 @@ def of_chat(key: str) -> str:
 
 
 def of_account(key: str) -> str:
-    """It keeps a raise apart from a question that asks for one. Calls don't take it."""
+    """The lock for raising a limit or asking to, so that no job asks about one that is being raised."""
     return f"account {key}"
 
 
