@@ -2,14 +2,12 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import channels.telegram.lazy_models  # noqa: F401  # before anything imports aiogram
 
 # isort: split
-from collections.abc import Mapping
-
 import structlog
 from aiogram.methods import AnswerCallbackQuery, GetMe, SendChatAction, SetMyCommands
 from aiogram.types import BotCommand
@@ -35,6 +33,8 @@ QUICK_SECONDS = 10  # for a request that someone is waiting on
 FIRST_RETRY_SECONDS = 0.25
 LONGEST_RETRY_SECONDS = 30
 TOAST_LENGTH = 200
+# Reading every catalogue would hold up the first replies after a start. Meanwhile Telegram shows the menus that it has.
+TRANSLATED_MENUS_AFTER_SECONDS = 10
 PRIVACY_ADVICE = (
     "Privacy mode is on, so in groups a plain mention may not reach the bot. To turn it off, "
     "send /setprivacy to @BotFather, then add the bot to each group again."
@@ -218,11 +218,17 @@ class TelegramChannel(Channel):
     async def _set_menus(self, commands: Mapping[str, str]) -> None:
         """Sets the default menu, and then one for each language, which Telegram shows to people who use that."""
         commands = commands if isinstance(commands, Commands) else Commands(commands)
+
+        async def set_menu(code: str | None) -> None:
+            helps = await asyncio.to_thread(commands.in_language, code or commands.language)
+            await self._api.call(SetMyCommands(commands=_menu(helps), language_code=code))
+
         await self._connected.wait()
         try:
-            for code in (None, *LANGUAGES):
-                helps = await asyncio.to_thread(commands.in_language, code or commands.language)
-                await self._api.call(SetMyCommands(commands=_menu(helps), language_code=code))
+            await set_menu(None)
+            await asyncio.sleep(TRANSLATED_MENUS_AFTER_SECONDS)
+            for code in LANGUAGES:
+                await set_menu(code)
         except ChannelError as error:
             log.warning("could not set Telegram's command menu", reason=str(error))
 

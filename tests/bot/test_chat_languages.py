@@ -84,9 +84,19 @@ async def test_a_finish_line_translates_a_stored_phrase_and_shows_an_older_reaso
     assert "de→It broke" in finish_line(phrase("It broke"))
 
 
-async def test_telegram_gets_a_menu_for_each_language_and_the_configs_for_everyone_else(purser, telegram):
+async def test_telegram_gets_a_menu_for_each_language_and_the_configs_for_everyone_else(purser, telegram, monkeypatch):
+    monkeypatch.setattr("channels.telegram.channel.TRANSLATED_MENUS_AFTER_SECONDS", 0)
     await purser.start(language="de")
     await telegram.until(lambda: telegram.menus.keys() == LANGUAGES.keys())
     english = telegram.menus["en"]["run"]
     assert telegram.commands["run"] == f"de→{english}"
     assert telegram.menus["zh"]["run"] == f"zh→{english}"
+
+
+async def test_a_start_sets_the_default_menu_and_answers_before_the_other_menus(purser, ada, telegram, monkeypatch):
+    monkeypatch.setattr("channels.telegram.channel.TRANSLATED_MENUS_AFTER_SECONDS", 3600)
+    await purser.start()
+    await telegram.until(lambda: telegram.commands)
+    await ada.command("run compare X and Y")
+    await ada.sees("Finished")
+    assert not telegram.menus
