@@ -53,7 +53,7 @@ def find_locked(connection: Connection, question_id: str) -> list[Stored]:
     if not (asked and pipeline_of(connection)):
         return asked
     for job_id in sorted(entry.job_id for entry in asked if entry.choice is None):
-        jobs.find(connection, job_id)  # first, as in a job's own steps
+        jobs.lock(connection, job_id)  # first, as in a job's own steps
     limit = asked[0].question.limit
     lock(connection, of_account(limit.account) if limit else f"question {question_id}")
     return find(connection, question_id)

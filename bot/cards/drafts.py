@@ -80,7 +80,7 @@ class Drafts:
 
 def _put(draft: Draft, connection: Connection) -> None:
     job_id = draft.conversation_id
-    jobs.find(connection, job_id)  # locks the conversation, so that a draft can't land on top of the whole reply
+    jobs.lock(connection, job_id)  # so that a draft can't land on top of the whole reply
     overtaken = turns_ended(connection, job_id) >= draft.turn or questions.open_in(connection, job_id)
     if not overtaken and draft.text.strip() and (address := address_of(draft.speaker)):
         # Not quiet: the whole reply will be an edit, which makes no sound of its own.

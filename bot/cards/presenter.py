@@ -35,7 +35,7 @@ from engine.run import feedback, listing
 from engine.run.state import RunState
 from engine.schema.question import LimitQuestion
 from engine.services import Services
-from engine.store import job_search, jobs
+from engine.store import job_search, presentation
 from engine.store.base import Topic, wait_for
 from engine.store.locks import optimistic
 from purser_common.language import current, gettext, translated
@@ -115,10 +115,10 @@ class Presenter:
 def present(
     config: Config, services: Services, job_id: str, connection: Connection, terse: Collection[str] = ()
 ) -> None:
-    job, past = jobs.to_present(
+    job, past = presentation.to_present(
         connection, job_id, listing.query(job_id), outbox.query(card_slot(job_id)), feedback.query(job_id)
     )
-    jobs.mark_presented(connection, job)
+    presentation.mark_presented(connection, job)
     state = RunState.of(event for _, event in past) if job.kind == "run" else None
     showing = _JobPresenter(connection, config, services, job_id, state, terse)
     showing.card()

@@ -189,6 +189,7 @@ def _move(connection: Connection, keys: Sequence[str], **movement: int) -> None:
 def _verdict(
     connection: Connection, call: Call, limits: Sequence[Limit], ahead: Mapping[str, tuple[int, int]]
 ) -> Held | Queued | Reached:
+    """Whether the call fits. `holding` has the same conditions in SQL, so change the two together."""
     rows = _open_accounts(connection, limits)
     crowded: set[str] = set()
     rooms = {}

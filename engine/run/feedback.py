@@ -58,7 +58,7 @@ def open_to(connection: Connection, run_id: str, by: Requester) -> Run:
         raise Refusal(phrase("That run belongs to another chat."), code="other_chat", run=run.id)
     if not run.ended_at:
         raise Refusal(phrase("That run has not ended yet."), code="run_unfinished", run=run.id)
-    jobs.find(connection, run.id)  # locks the run against other feedback, and against pruning
+    jobs.lock(connection, run.id)  # against other feedback, and against pruning
     if RunState.load(connection, run.id).pruned:
         raise Refusal(phrase("That run's journal has been removed. Start a new run."), code="run_pruned", run=run.id)
     return run

@@ -242,16 +242,16 @@ def lock_to_stop(connection: Connection, several: Sequence[listing.Run]) -> None
     """Locks runs and then their conversations, for a transaction that stops more than one job."""
     conversation_ids = {run.conversation_id for run in several if run.conversation_id}
     for job_id in (*sorted(run.id for run in several), *sorted(conversation_ids)):
-        jobs.find(connection, job_id)
+        jobs.lock(connection, job_id)
 
 
 def abort(connection: Connection, run_id: str, ended: RunEnded) -> None:
     """Ends a run from outside. Its worker's writes are refused from here on, and its open calls count in full."""
-    jobs.find(connection, run_id)  # locks it
+    jobs.lock(connection, run_id)
     state = RunState.load(connection, run_id)
     if not state.end:
         if state.start.conversation_id:  # `end` writes to it, and by then the accounts may be locked
-            jobs.find(connection, state.start.conversation_id)
+            jobs.lock(connection, state.start.conversation_id)
         jobs.revoke(connection, run_id)
         ledger.settle_job(connection, run_id)
         jobs.append(connection, run_id, end(connection, run_id, state, ended))
@@ -300,7 +300,7 @@ _NOT_YOURS = {
 
 def _controlled(connection: Connection, run_id: str, by: Requester, verb: str) -> str:
     """Checks that the run is unfinished and that `by` may act on it. Returns its id as it is stored."""
-    jobs.find(connection, listing.stored_id(run_id))  # locks it, so that it can't end meanwhile
+    jobs.lock(connection, listing.stored_id(run_id))  # so that it can't end meanwhile
     run = listing.get(connection, run_id)
     if not by.admin and by.person != run.person:
         raise Refusal(_NOT_YOURS[verb], code="not_yours")

@@ -20,12 +20,12 @@ _WOKEN = -1.0  # Marks a wake-up that came during a claim, so that releasing the
 _THIS = jobs.c.id == bindparam("job")
 _HELD = jobs.c.fence == bindparam("held")
 _EXTENDED = update(jobs).values(last_seq=jobs.c.last_seq + bindparam("added")).returning(jobs.c.last_seq)
-_IN_ORDER = (
+IN_ORDER = (
     select(events.c.seq, events.c.kind, events.c.version, events.c.data)
     .where(events.c.job_id == bindparam("job"))
     .order_by(events.c.seq)
 )
-_AFTER = _IN_ORDER.where(events.c.seq > bindparam("after"))
+_AFTER = IN_ORDER.where(events.c.seq > bindparam("after"))
 _JOB = Prepared(select(jobs).where(_THIS), for_update=True)
 _POSITION = Prepared(select(jobs.c.last_seq, jobs.c.fence).where(_THIS), for_update=True)
 _IS_HELD = Prepared(select(jobs.c.id).where(_THIS, _HELD), for_update=True)
@@ -41,16 +41,6 @@ _ADD_ONE = Prepared(update(jobs).where(_THIS).values(last_seq=jobs.c.last_seq + 
 _INSERT_LAST = Prepared(insert(events).values(seq=select(jobs.c.last_seq).where(_THIS).scalar_subquery()))
 _EVENTS = Prepared(_AFTER)
 _MILESTONES = Prepared(_AFTER.where(events.c.milestone.is_(True)))
-_UNLOCKED = Prepared(select(jobs).where(_THIS))
-_PRESENTED_UP_TO = select(case((jobs.c.kind == "run", 0), else_=jobs.c.presented_seq)).where(_THIS).scalar_subquery()
-_TO_PRESENT = Prepared(_IN_ORDER.where(events.c.seq > _PRESENTED_UP_TO, events.c.milestone.is_(True)))
-_PRESENTED = Prepared(
-    update(jobs)
-    .where(_THIS, jobs.c.presented_seq == bindparam("shown"))
-    .values(
-        presented_seq=bindparam("seen"), unpresented=case((jobs.c.last_seq > bindparam("seen"), jobs.c.unpresented))
-    )
-)
 _HAS_NEWS = (jobs.c.last_seq > bindparam("seen")) | (jobs.c.wake_at == _WOKEN)
 _RELEASE = Prepared(
     update(jobs)
@@ -108,25 +98,14 @@ def find(connection: Connection, job_id: str) -> Any:
     return _JOB.first(connection, job=job_id)
 
 
+def lock(connection: Connection, job_id: str) -> None:
+    """Locks the job as `find` does, for a caller that doesn't need its row."""
+    find(connection, job_id)
+
+
 def owner_of(connection: Connection, job_id: str) -> str | None:
     owner: str | None = _OWNER.recall_first(connection, job=job_id).owner
     return owner
-
-
-def to_present(connection: Connection, job_id: str, *also: Query) -> tuple[Any, list[tuple[int, Event]]]:
-    """The job, without locking it, and a run's milestones or a conversation's new ones, all as of one moment.
-
-    The queries in `also` are read ahead at that same moment.
-    """
-    this = {"job": job_id}
-    read_ahead(connection, (_UNLOCKED, this), (_TO_PRESENT, this), *also)
-    job, rows = _UNLOCKED.first(connection, **this), _TO_PRESENT.all(connection, **this)
-    return job, [(row.seq, decode(row.kind, row.version, row.data)) for row in rows]
-
-
-def mark_presented(connection: Connection, job: Any) -> None:
-    """Notes that the job has been shown as `to_present` gave it, on the condition that nobody else has shown more."""
-    _PRESENTED.require(connection, job=job.id, shown=job.presented_seq, seen=job.last_seq)
 
 
 def last_seq(connection: Connection, job_id: str, fence: int | None = None) -> int:

@@ -76,7 +76,7 @@ async def _sweep_journals(store: Store, before: float) -> int:
 
 def _prune(job_id: str, before: float, connection: Connection) -> bool:
     """Prunes a job unless it has woken since it was listed, and says whether it did."""
-    jobs.find(connection, job_id)  # locks the job, so that it stays at rest
+    jobs.lock(connection, job_id)  # so that it stays at rest
     for job in queries.at_rest(connection, [job_id]):
         if queries.idle_since(job) < before:
             pruning.to_outline(connection, job)

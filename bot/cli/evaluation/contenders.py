@@ -141,7 +141,7 @@ class BlueprintRun:
             await store.write(with_locks(partial(_stop_if_live, job_id)))
 
     def _answer_or_end(self, run_id: str, cap_lowered: bool, connection: Connection) -> Ending | None:
-        jobs.find(connection, run_id)  # locks the run, so that its questions stay open
+        jobs.lock(connection, run_id)  # so that its questions stay open
         state = RunState.load(connection, run_id)
         if state.end:
             return _ended(connection, run_id, state, cap_lowered)

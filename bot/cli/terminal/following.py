@@ -141,7 +141,7 @@ class Follower:
     def _mirror(self, events: list[Event], connection: Connection) -> None:
         """Gives the terminal its own copies of the messages that a run sends to the chat where it began."""
         services, address, run_id = self._services, self._session.channel.address, self._id
-        jobs.find(connection, run_id)  # locks the run, so that no question is settled before its copy is there
+        jobs.lock(connection, run_id)  # so that no question is settled before its copy is there
         run, state = listing.get(connection, run_id), RunState.load(connection, run_id)
         card, slot = cards.card(run, state, time.time()), f"copy:{address.key}"
         outbox.progress(connection, address, card, f"{slot}card", first_is_urgent=True)

@@ -72,7 +72,7 @@ def put(connection: Connection, grant: Grant, by: Requester) -> int:
         and grant.owner == (SHARED if asked.question.admin_only else asked.question.requester.person)
     ]
     for asked in waiting:
-        jobs.find(connection, asked.job_id)  # a job is locked before its questions
+        jobs.lock(connection, asked.job_id)  # a job is locked before its questions
         closed = questions.close(connection, asked.job_id, asked.question.id, "lifted")
         jobs.append(connection, asked.job_id, [event.model_copy(update={"by": by.label}) for event in closed])
     return len(waiting)
