@@ -13,6 +13,7 @@ from tests.cluster.backends import (  # noqa: F401
     servers,
     temporal,
 )
+from tests.empty_database import copies_of_the_empty_database, empty_database  # noqa: F401
 from tests.loopback.plugin import pytest_configure, pytest_runtest_teardown  # noqa: F401
 from tests.selection import pytest_addoption, pytest_collection_modifyitems  # noqa: F401
 
