@@ -48,6 +48,7 @@ async def _serve(given: Path | None) -> None:
                 async with open_engine(given, config, log_level="info") as engine:
                     price_table.cache_clear()  # The models have their prices by now, and the table takes 10 MB.
                     channels = platforms.build_all(config)
+                    await listener.check_address(config, channels)
                     models = engine.services.provider
                     assert isinstance(models, LiteLlm)
                     anyio.to_thread.current_default_thread_limiter().total_tokens = THREADS_FOR_LITELLM

@@ -1,6 +1,7 @@
 """The gateway's web listener: its health, the console, the API, webhooks, and the routes that channels ask for."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
 import structlog
@@ -15,6 +16,7 @@ from bot.web import hooks
 from bot.web.api import app as api
 from bot.web.api.operation import PREFIX as API
 from bot.web.console import app as console
+from channels.base import Channel
 from engine.services import Services
 from engine.values import Refusal
 
@@ -23,7 +25,7 @@ log = structlog.get_logger()
 
 @asynccontextmanager
 async def listening(gateway: GatewayContext) -> AsyncIterator[None]:
-    settings, channels = gateway.config.web, gateway.channels.values()
+    channels = gateway.channels.values()
 
     async def home(_: web.Request) -> web.Response:
         raise web.HTTPFound(f"{CONSOLE}/")
@@ -35,10 +37,28 @@ async def listening(gateway: GatewayContext) -> AsyncIterator[None]:
     application.add_subapp(API, api.application(gateway))
     async with monitoring(gateway.config, gateway.services, list(channels), gateway.sender) as watching:
         application.add_routes(watching)
-        only_way_in = not any(channel.capabilities.receives for channel in channels)
-        required = bool(routes or gateway.config.hooks) or only_way_in or "listen" in settings.model_fields_set
-        async with serving(application, settings, required=required):
+        async with serving(application, gateway.config.web, required=_is_needed(gateway.config, channels)):
             yield
+
+
+async def check_address(config: Config, channels: Collection[Channel]) -> None:
+    """Refuses an address that `listening` would, before the gateway has taken a message or another's chats."""
+    if _is_needed(config, channels):
+        loop, (host, port) = asyncio.get_running_loop(), config.web.host_and_port
+        try:
+            (await loop.create_server(asyncio.Protocol, host, port, start_serving=False)).close()
+        except OSError as error:
+            raise Refusal(_cannot_listen("web.listen", config.web, error)) from None
+
+
+def _is_needed(config: Config, channels: Collection[Channel]) -> bool:
+    only_way_in = not any(channel.capabilities.receives for channel in channels)
+    is_called = bool(config.hooks) or any(channel.routes() for channel in channels)
+    return only_way_in or is_called or "listen" in config.web.model_fields_set
+
+
+def _cannot_listen(named: str, settings: WebSettings, error: OSError) -> str:
+    return f"{named}: can't listen on {settings.listen} ({error.strerror})."
 
 
 @asynccontextmanager
@@ -61,7 +81,7 @@ async def serving(
         try:
             await web.TCPSite(runner, *settings.host_and_port).start()
         except OSError as error:
-            problem = f"{named}: can't listen on {settings.listen} ({error.strerror})."
+            problem = _cannot_listen(named, settings, error)
             if required:
                 raise Refusal(problem) from None
             log.warning(f"{problem} No channel needs it, so only the console, the API and /healthz are missing.")

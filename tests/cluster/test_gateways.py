@@ -98,6 +98,13 @@ async def test_one_polls_and_the_other_takes_over(cluster, telegram, ada):
     assert "Traceback" not in leader.log()
 
 
+async def test_a_gateway_whose_address_is_taken_ends_before_it_takes_any_chat(cluster):
+    await cluster.purser.start()
+    second = await cluster.spawn("serve", "can't listen")
+    assert await second.wait() == 1
+    assert not shards_of(second)
+
+
 async def test_either_takes_a_webhook_and_a_repeat_counts_once(cluster, telegram, ada):
     first = cluster.purser
     first.use_http()
