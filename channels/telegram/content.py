@@ -3,8 +3,8 @@
 import mimetypes
 from typing import Any
 
-from aiogram.types import Message, MessageEntity
-from pydantic import ValidationError
+from aiogram.types import Chat, Message, MessageEntity
+from pydantic import ValidationError, create_model
 
 from channels.messages import Attachment
 
@@ -17,6 +17,17 @@ _FIELDS_READ = frozenset(
 _WHO_AND_WHERE = frozenset({"from", "sender_chat", "is_automatic_forward", "is_topic_message", "message_thread_id"})
 
 
+class _Chat(Chat):
+    pinned_message: Any = None
+
+
+# With their own types, the fields that are never read would have pydantic build most of aiogram's models.
+_UNREAD: dict[str, Any] = {
+    name: (Any, None) for name, field in Message.model_fields.items() if (field.alias or name) not in _FIELDS_READ
+}
+_Message = create_model("Message", __base__=Message, chat=_Chat, sender_chat=(_Chat | None, None), **_UNREAD)
+
+
 def read_message(raw: dict[str, Any]) -> Message:
     """Parses only the fields in use, so that a message isn't lost over a field that aiogram doesn't know."""
     fields = {name: value for name, value in raw.items() if name in _FIELDS_READ}
@@ -26,10 +37,10 @@ def read_message(raw: dict[str, Any]) -> Message:
         # Half a surrogate pair can't be encoded. Its replacement is as long, so the entities' offsets still hold.
         fields[name] = fields[name].encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
     try:
-        return Message.model_validate(fields)
+        return _Message.model_validate(fields)
     except ValidationError as error:
         refused = {problem["loc"][0] for problem in error.errors() if problem["loc"]} - _WHO_AND_WHERE
-        return Message.model_validate({name: value for name, value in fields.items() if name not in refused})
+        return _Message.model_validate({name: value for name, value in fields.items() if name not in refused})
 
 
 def written_text(message: Message) -> str:

@@ -2,7 +2,8 @@
 
 aiogram declares its models deferred, but `aiogram.types` ends with a loop that builds every one, to give it the names
 that its annotations refer to. That takes seconds and over 100 MB, and Purser uses about twenty. So the loop's calls are
-skipped, and each model gets the names when pydantic builds it. The Telegram channel imports this module first.
+skipped, and each model gets the names when pydantic builds it. The models of requests, which are defined after that
+loop, are deferred too. The Telegram channel imports this module first.
 """
 
 import sys
@@ -30,6 +31,7 @@ def import_aiogram() -> bool:
         if not (model.__module__.startswith("aiogram.types.") and options.get("_types_namespace")):
             return plain.__func__(model, **options)
         names = options["_types_namespace"]
+        _base_of_all_models().model_config["defer_build"] = True
         return None
 
     def build(model: type[BaseModel], /, **options: Any) -> Any:
@@ -37,11 +39,15 @@ def import_aiogram() -> bool:
 
     BaseModel.model_rebuild = classmethod(skip)  # type: ignore[assignment,method-assign]
     try:
-        base_of_all_models = import_module("aiogram.client.context_controller").BotContextController
+        import_module("aiogram")
     finally:
         BaseModel.model_rebuild = plain  # type: ignore[method-assign]
-    base_of_all_models.model_rebuild = classmethod(build)
+    _base_of_all_models().model_rebuild = classmethod(build)
     return True
+
+
+def _base_of_all_models() -> Any:
+    return sys.modules["aiogram.client.context_controller"].BotContextController
 
 
 IS_LAZY = import_aiogram()

@@ -10,12 +10,13 @@ pytestmark = pytest.mark.slow
 BUILD_EACH_MODEL_IN_USE = """
 import importlib, pkgutil
 import channels.telegram.channel
-from aiogram import types
+from aiogram import methods, types
 from pydantic import BaseModel
 from channels.telegram import lazy_models
 
 assert lazy_models.IS_LAZY, "aiogram has changed: read the end of aiogram/types/__init__.py, and set CHECKED_RELEASE"
 assert not types.Message.__pydantic_complete__
+assert not methods.GetMe.__pydantic_complete__
 assert BaseModel.model_rebuild.__module__ == "pydantic.main"
 
 names = [module.name for module in pkgutil.iter_modules(channels.telegram.__path__)]
