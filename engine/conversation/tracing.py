@@ -11,7 +11,7 @@ from engine.conversation.state import THREAD, ConversationState, Turn
 from engine.run import grounds
 from engine.run.origins import Origins, calls_in
 from engine.schema.source import Source
-from engine.tracing.trace import Claims, Evidence
+from engine.tracing.evidence import Evidence
 from engine.values import shortened
 
 RECENT_TURNS = 3  # this one included. For so long, any question may be about a file without naming anything in it
@@ -32,6 +32,8 @@ async def untraced(session: Session, state: ConversationState, turn: Turn, reply
     asked, traced_by_runs = prompt.asked(state, turn), state.traced
 
     def work() -> tuple[str, ...]:
+        from engine.tracing.trace import Claims  # here, since its patterns would slow every start
+
         material = [*_material(seen), *((0.0, f"{source.name}\n{source.text}") for source in sources)]
         # Nothing can be found in a photo, a scan or a refused file, so "not found" would say nothing of the reply.
         blank = tuple(one.name + end for one in sources if not _has_text(one) for end in (", file ", '">', "\n"))

@@ -16,8 +16,7 @@ from engine.schema.source import Source
 from engine.schema.trace import Finding
 from engine.services import Services
 from engine.tools.base import ToolError
-from engine.tracing.restated import INTRODUCTIONS
-from engine.tracing.trace import Evidence, traced_inputs
+from engine.tracing.evidence import INTRODUCTIONS, Evidence
 from engine.values import shortened
 from purser_common.language import in_english, phrase
 
@@ -35,6 +34,8 @@ class Grounds(NamedTuple):
 
     def checked(self, paths: Iterable[str]) -> dict[str, Origin]:
         """The origins of some files. One that holds data keeps only those of its inputs that are not traced."""
+        from engine.tracing.trace import traced_inputs  # here, since its patterns would slow every start
+
         origins = {path: self.origins.of(path) for path in paths}
         inputs = [literal for one in origins.values() if one.has_data for literal in one.literals.inputs]
         traced = traced_inputs(inputs, self.evidence) if inputs else set()

@@ -17,7 +17,6 @@ from engine.run.state import RunState
 from engine.schema.plan import Verdict
 from engine.schema.trace import Finding
 from engine.services import Services
-from engine.tracing.trace import Claims
 from engine.values import Refusal, shortened
 
 DOCUMENTS = (".docx", ".pdf", ".pptx", ".odt", ".html", ".md", ".txt")
@@ -39,6 +38,8 @@ async def traced(
     services: Services, run_id: str, state: RunState, node: str | None, text: str, files: Sequence[Delivery]
 ) -> Traced | None:
     """Returns None if there is nothing to trace. `node` is None for the composed answer."""
+    from engine.tracing.trace import Claims  # here, since its patterns would slow every start
+
     documents = [file for file in files if file.name.lower().endswith(DOCUMENTS)]
     quick = Claims([text]) if not documents and len(text) <= QUICK_CHARS else None
     if quick is not None and not quick:

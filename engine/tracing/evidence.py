@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from engine.schema.provenance import Literals
 
+# How a finding names a value that only restates part of the work, by that part.
+INTRODUCTIONS = {"condition": "a condition of ", "constant": "a constant in ", "title": "the title of "}
+
 
 @dataclass(frozen=True)
 class Evidence:

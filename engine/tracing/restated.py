@@ -20,7 +20,6 @@ from engine.tracing.numbers import last_place
 from engine.tracing.quotations import folded
 from purser_common.language import phrase
 
-INTRODUCTIONS = {"condition": "a condition of ", "constant": "a constant in ", "title": "the title of "}
 _REACH = 40  # characters on each side of a claim that show how it is meant
 
 _GAP = r"[\s*_`(]{0,4}"

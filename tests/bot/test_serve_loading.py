@@ -1,6 +1,8 @@
 """`purser serve` as a real process, whose import of litellm is held back."""
 
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -98,3 +100,9 @@ async def test_a_bad_model_ends_the_start_without_the_load(purser, serve, ada, t
     assert why in process.log()
     assert "is serving" not in process.log()
     assert "Traceback" not in process.log()
+
+
+def test_the_gateway_starts_without_what_only_later_work_needs():
+    later = {"litellm", "babel", "engine.tracing.claims"}
+    program = f"import sys, bot.gateway.app, bot.gateway.listener; print({later} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
