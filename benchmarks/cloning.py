@@ -30,6 +30,7 @@ def multiply(folder: Path, total: int) -> None:
             new = {old: id_for(f"{old} {copy}") for old in ids}
             for insert, rows in originals.items():
                 database.executemany(insert, ([_renamed(value, new) for value in row] for row in rows))
+        database.execute("UPDATE runs SET created_at = created_at - (rowid - 1) / 1000.0")  # real runs begin apart
 
 
 def _originals(database: sqlite3.Connection, naming: re.Pattern[str]) -> Iterator[tuple[str, list[list[Any]]]]:

@@ -94,7 +94,7 @@ async def follow_config(store: Store, config: Config, channels: Mapping[str, Cha
 
 def _unlisted(config: Config, connection: Connection) -> tuple[set[Origin], list[Credential]]:
     """The origins of unfinished work and of connected accounts, and the credentials, that no allow list covers."""
-    origins = {(run.person, run.place) for run in listing.search(connection, live=True)}
+    origins = listing.live_origins(connection)
     for pending in conversations.unanswered(connection).values():
         origins |= {(heard.speaker.person, heard.speaker.place) for heard in pending}
     # Whoever has connected an account did so in the console.

@@ -45,7 +45,7 @@ _UNWARNED = Prepared(
 _RAISE = Prepared(
     update(accounts).where(accounts.c.key == bindparam("account")).values(raised=accounts.c.raised + bindparam("more"))
 )
-_OVERDUE = Prepared(select(calls.c.id).where(calls.c.deadline < bindparam("now")).order_by(calls.c.id))
+_OVERDUE = Prepared(select(calls.c.id).where(calls.c.deadline < bindparam("now")))
 _MOVE = Prepared(
     update(accounts)
     .where(accounts.c.key.in_(_KEYS))
@@ -62,7 +62,7 @@ _CALL = Prepared(
     for_update=True,
 )
 _CLOSE_CALL = Prepared(update(calls).where(calls.c.id == bindparam("call"), calls.c.state == bindparam("was")))
-_OPEN_CALLS = select(calls.c.id).where(calls.c.job_id == bindparam("job"), calls.c.state == "open").order_by(calls.c.id)
+_OPEN_CALLS = select(calls.c.id).where(calls.c.job_id == bindparam("job"), calls.c.state == "open")
 
 
 @dataclass(frozen=True)
@@ -276,16 +276,17 @@ def settle(
 
 def settle_job(connection: Connection, job_id: str) -> None:
     """Closes the calls that a stopped or dead worker left open, at their reservations: they may have been billed."""
-    for call_id in connection.scalars(_OPEN_CALLS, {"job": job_id}).all():
+    for call_id in sorted(connection.scalars(_OPEN_CALLS, {"job": job_id})):
         settle(connection, call_id, None)
     _wake_waiters(connection, waiters.remove_job(connection, job_id))
 
 
 def settle_overdue(connection: Connection, now: float) -> bool:
     """Closes the calls that are past their deadline, at their reservations. Returns whether there were any."""
-    overdue = _OVERDUE.all(connection, now=now)
-    for call in overdue:
-        settle(connection, call.id, None)
+    # They are locked in the order of their ids. For an ORDER BY, SQLite would read every call that was ever made.
+    overdue = sorted(call.id for call in _OVERDUE.all(connection, now=now))
+    for call_id in overdue:
+        settle(connection, call_id, None)
     return bool(overdue)
 
 

@@ -40,7 +40,7 @@ def stop(connection: Connection, conversation_id: str, by: Requester | None, fai
 def unanswered(connection: Connection) -> dict[str, list[Heard]]:
     """The messages that are being answered or wait for it, by their conversation."""
     # A conversation with such a message is due, or has a time at which it will be.
-    busy = select(tables.jobs.c.id).where(tables.jobs.c.wake_at.is_not(None), tables.jobs.c.kind == "conversation")
+    busy = select(tables.jobs.c.id).where(jobs.WILL_WAKE, tables.jobs.c.kind == "conversation")
     return {job: ConversationState.load(connection, job).unanswered for job in connection.scalars(busy).all()}
 
 

@@ -111,3 +111,9 @@ def search(connection: Connection, *, live: bool = False, limit: int | None = No
     if live:
         wanted = wanted.where(runs.c.ended_at.is_(None))
     return [Run(**row._mapping) for row in connection.execute(wanted.order_by(runs.c.created_at.desc()).limit(limit))]
+
+
+def live_origins(connection: Connection) -> set[tuple[str, str]]:
+    """Each person who has an unfinished run, with the place where they asked for it."""
+    live = select(runs.c.person, runs.c.place).where(runs.c.ended_at.is_(None)).distinct()
+    return {(row.person, row.place) for row in connection.execute(live)}

@@ -16,6 +16,7 @@ from engine.store.text import mended
 Kind = Literal["run", "conversation", "learning", "library"]
 AT_ONCE = 0.0
 _WOKEN = -1.0  # Marks a wake-up that came during a claim, so that releasing the job doesn't clear it.
+WILL_WAKE = jobs.c.wake_at >= _WOKEN  # any time at all; IS NOT NULL would miss the index
 
 _THIS = jobs.c.id == bindparam("job")
 _HELD = jobs.c.fence == bindparam("held")
