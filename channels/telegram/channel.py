@@ -33,8 +33,8 @@ QUICK_SECONDS = 10  # for a request that someone is waiting on
 FIRST_RETRY_SECONDS = 0.25
 LONGEST_RETRY_SECONDS = 30
 TOAST_LENGTH = 200
-# Reading every catalogue would hold up the first replies after a start. Meanwhile Telegram shows the menus that it has.
-TRANSLATED_MENUS_AFTER_SECONDS = 10
+# Reading every catalogue would hold up the messages that waited for the start. Telegram keeps the last menus meanwhile.
+TRANSLATED_MENUS_AFTER_SECONDS = 60
 PRIVACY_ADVICE = (
     "Privacy mode is on, so in groups a plain mention may not reach the bot. To turn it off, "
     "send /setprivacy to @BotFather, then add the bot to each group again."
