@@ -65,7 +65,9 @@ async def test_a_conversation_only_grows_across_tools_a_run_and_a_restart(purser
     adas = [seen for seen in provider.seen(stage="chat") if seen is not bens]
     assert (len(adas), "The composed answer" in adas[-1].text) == (6, True)
     assert_each_extends_the_last(adas)
-    assert blocks(bens) == blocks(adas[0])
+    # The two greetings are sent seconds apart, so their stamps may name different minutes.
+    assert blocks(bens)[:-1] == blocks(adas[0])[:-1]
+    assert bens.last == adas[0].last
 
 
 async def test_a_nodes_loop_only_grows_across_consent_a_correction_and_a_restart(purser, provider, models, ada):
