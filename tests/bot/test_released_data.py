@@ -1,6 +1,7 @@
 """A database from the release, with a run parked at each kind of question."""
 
 import itertools
+import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -23,10 +24,21 @@ def answer_everything(connection):
     return {question.kind for question in asked}
 
 
+def restore_chats(telegram, database):
+    """Gives Telegram the messages that the release sent, since Purser goes on editing them. Returns them by slot."""
+    return {
+        slot: telegram.restore(int(json.loads(address)["chat"]), int(message_id), json.loads(message)["markdown"])
+        for slot, address, message_id, message in database.execute(
+            "SELECT slot, address, message_id, message FROM outbox"
+        )
+    }
+
+
 async def test_a_run_parked_at_each_kind_of_question_finishes(purser, provider, ada, tmp_path):
     (data := tmp_path / "data").mkdir()
     with closing(sqlite3.connect(data / "purser.db")) as database:
         database.executescript(DUMP.read_text(encoding="utf-8"))
+        sent = restore_chats(ada.server, database)
     async with open_store(data) as store:
         before = await store.read(listing.search)
         assert await store.write(answer_everything) == set(ANSWERS)
@@ -43,9 +55,8 @@ async def test_a_run_parked_at_each_kind_of_question_finishes(purser, provider, 
     assert provider.seen(stage="plan") == []
     assert [path.read_text() for path in data.glob("workspaces/*/notes.txt")] == ["Some notes"]
     assert any("The person answered: 2026" in seen.text for seen in provider.requests)
-    assert len(ada.showing("The composed answer")) + len(ada.other("Ben").showing("The composed answer")) == len(
-        ANSWERS
-    )
+    assert [len(person.showing("The composed answer")) for person in (ada, ada.other("Ben"))] == [4, 1]
+    assert all(sent[f"card:{run.id}"].text.startswith("✅") for run in runs)
 
     await ada.say("What is my boat called?")
     assert "Marabou" in (await provider.arrival(stage="chat")).text

@@ -192,6 +192,13 @@ class FakeTelegram:
     def migrate(self, chat, to):
         self._moved[chat] = to
 
+    def restore(self, chat, message_id, text):
+        """Adds a message that the bot sent before the test. As on Telegram, no later message gets its id."""
+        message = Message(chat, message_id, self._bot, text=text, source=text)
+        self._messages.append(message)
+        self._ids = itertools.count(max(next(self._ids), message_id + 1))
+        return message
+
     def delete(self, message):
         self._deleted.add(message.id)
 
