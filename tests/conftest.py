@@ -19,8 +19,14 @@ from tests.selection import pytest_addoption, pytest_collection_modifyitems  # n
 
 
 @pytest.fixture(autouse=True)
-def _same_log_level():
-    """A command that runs in the tests' own process sets the level, which would hide later tests' warnings."""
-    level = logging.getLogger().level
+def _same_logging():
+    """A command that runs in the tests' own process sets the log's level, and sends it to that test's stderr.
+
+    The level would hide later tests' warnings, and that stderr is closed by then.
+    """
+    root = logging.getLogger()
+    level, handlers = root.level, set(root.handlers)
     yield
-    logging.getLogger().setLevel(level)
+    root.setLevel(level)
+    for handler in set(root.handlers) - handlers:
+        root.removeHandler(handler)
