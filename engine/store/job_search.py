@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection, select
 
+from engine.store.jobs import WILL_WAKE
 from engine.store.tables import jobs
 
 
@@ -13,5 +14,5 @@ def unpresented(connection: Connection, owner: str | None = None) -> list[str]:
 
 def wake_times(connection: Connection, owner: str) -> dict[str, float]:
     """Returns when each of a process's unfinished jobs is next due, by the job's id."""
-    unfinished = select(jobs.c.id, jobs.c.wake_at).where(jobs.c.owner == owner, jobs.c.wake_at.is_not(None))
+    unfinished = select(jobs.c.id, jobs.c.wake_at).where(jobs.c.owner == owner, WILL_WAKE)
     return {row.id: row.wake_at for row in connection.execute(unfinished)}

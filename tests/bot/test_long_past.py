@@ -3,6 +3,9 @@
 import re
 import sqlite3
 from contextlib import closing
+from functools import partial
+
+from engine.store import job_search
 
 GROWING = "accounts|audit|calls|events|inbox|jobs|outbox|questions|runs"
 
@@ -32,6 +35,7 @@ async def test_a_start_a_reply_and_a_run_with_a_question_read_no_growing_table_w
         await ada.command("run compare X and Y")
         await ada.press("Approve")
         await ada.sees("The composed answer")
+        await purser.read(partial(job_search.wake_times, owner="a terminal"))  # as `purser chat` does while it waits
         await purser.stop()
 
     queries = [text for text in statements if text.lstrip().startswith(("SELECT", "WITH", "UPDATE", "DELETE"))]
