@@ -1,6 +1,7 @@
 """A provider's cache serves the part of a request that repeats an earlier one: first its tools, then its messages."""
 
 import json
+import re
 import time
 from itertools import pairwise
 
@@ -39,6 +40,10 @@ def blocks(seen):
     return [*head, *map(plain, parts)]
 
 
+def without_clock(parts):
+    return [*parts[:-1], re.sub(r"\d\d:\d\d", "", parts[-1])]
+
+
 def system_text(seen):
     return seen.body["system"][0]["text"] if "system" in seen.body else seen.messages[0]["content"]
 
@@ -66,8 +71,7 @@ async def test_a_conversation_only_grows_across_tools_a_run_and_a_restart(purser
     assert (len(adas), "The composed answer" in adas[-1].text) == (6, True)
     assert_each_extends_the_last(adas)
     # The two greetings are sent seconds apart, so their stamps may name different minutes.
-    assert blocks(bens)[:-1] == blocks(adas[0])[:-1]
-    assert bens.last == adas[0].last
+    assert without_clock(blocks(bens)) == without_clock(blocks(adas[0]))
 
 
 async def test_a_nodes_loop_only_grows_across_consent_a_correction_and_a_restart(purser, provider, models, ada):
