@@ -37,13 +37,13 @@ async def listening(gateway: GatewayContext) -> AsyncIterator[None]:
     application.add_subapp(API, api.application(gateway))
     async with monitoring(gateway.config, gateway.services, list(channels), gateway.sender) as watching:
         application.add_routes(watching)
-        async with serving(application, gateway.config.web, required=_is_needed(gateway.config, channels)):
+        async with serving(application, gateway.config.web, required=_must_listen(gateway.config, channels)):
             yield
 
 
 async def check_address(config: Config, channels: Collection[Channel]) -> None:
     """Refuses an address that `listening` would, before the gateway has taken a message or another's chats."""
-    if _is_needed(config, channels):
+    if _must_listen(config, channels):
         loop, (host, port) = asyncio.get_running_loop(), config.web.host_and_port
         try:
             (await loop.create_server(asyncio.Protocol, host, port, start_serving=False)).close()
@@ -51,7 +51,7 @@ async def check_address(config: Config, channels: Collection[Channel]) -> None:
             raise Refusal(_cannot_listen("web.listen", config.web, error)) from None
 
 
-def _is_needed(config: Config, channels: Collection[Channel]) -> bool:
+def _must_listen(config: Config, channels: Collection[Channel]) -> bool:
     only_way_in = not any(channel.capabilities.receives for channel in channels)
     is_called = bool(config.hooks) or any(channel.routes() for channel in channels)
     return only_way_in or is_called or "listen" in config.web.model_fields_set

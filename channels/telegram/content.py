@@ -18,7 +18,7 @@ _WHO_AND_WHERE = frozenset({"from", "sender_chat", "is_automatic_forward", "is_t
 
 
 class _Chat(Chat):
-    pinned_message: Any = None
+    pinned_message: Any = None  # As a Message, it would have pydantic build most of aiogram's models.
 
 
 # With their own types, the fields that are never read would have pydantic build most of aiogram's models.
