@@ -150,11 +150,13 @@ async def open_engine(given: Path | None, config: "Config", *, log_level: str = 
     from bot import logs
     from bot.config import file, loading
     from engine.engine import Engine
+    from engine.model import isolation
     from engine.secrets import Masker
     from engine.wiring.known_secrets import known_secrets
     from purser_common.outbound.certificates import share_with_cloud_libraries
 
     share_with_cloud_libraries()
+    isolation.prepare_environment()
     path = file.find(given)
     level = config.log_level if "log_level" in config.model_fields_set else log_level
     logs.configure(level, Masker(known_secrets(config)), as_json=config.log_format == "json")

@@ -20,13 +20,25 @@ _changing_the_environment = threading.RLock()
 _silenced: ContextVar[bool] = ContextVar("silenced", default=False)
 
 
+def prepare_environment() -> None:
+    """Sets litellm's variables for good, so that `importing` has none to change. Call it before any thread starts.
+
+    Adding a variable can crash a thread that is reading the environment in C, as the lookup of a host name does.
+    """
+    os.environ.update(_still_to_set())
+
+
+def _still_to_set() -> dict[str, str]:
+    return {name: value for name, value in _WHILE_IMPORTING.items() if os.environ.get(name) != value}
+
+
 @contextmanager
 def importing() -> Iterator[None]:
     """Wraps the import of litellm. Afterwards the environment and every logger's handlers are as they were."""
-    with restoring(*_WHILE_IMPORTING), silenced():
+    with restoring(*_still_to_set()), silenced():
         logging.getLogger("LiteLLM").addFilter(_unless_silenced)
         imported_by_host = "litellm" in sys.modules
-        os.environ.update(_WHILE_IMPORTING)
+        os.environ.update(_still_to_set())
         try:
             yield
         finally:

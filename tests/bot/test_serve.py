@@ -142,3 +142,22 @@ async def test_with_no_chat_a_busy_default_port_ends_the_start(purser, monkeypat
         monkeypatch.setattr(WebSettings, "host_and_port", ("127.0.0.1", purser.port))
         with pytest.raises(Refusal, match="can't listen"):
             await purser.start(web={"listen": None})
+
+
+ENVIRONMENT_WATCH = """
+import sys, threading
+
+def watch(event, arguments):
+    if event in ("os.putenv", "os.unsetenv"):
+        print(f"changed {arguments[0]} with {threading.active_count()} threads", flush=True)
+
+sys.addaudithook(watch)
+"""
+
+
+async def test_the_environment_is_changed_only_before_there_are_threads(purser, serve, ada):
+    purser.write_config()
+    process = await serve(prelude=ENVIRONMENT_WATCH)
+    await ada.say("hello")
+    await ada.sees("Echo: hello")
+    assert set(re.findall(r"changed .* with (\d+) threads", process.log())) == {"1"}, process.log()
