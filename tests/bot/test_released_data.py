@@ -2,10 +2,12 @@
 
 import itertools
 import json
+import math
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from bot.records import outbox
 from engine import questions
 from engine.requester import Requester
 from engine.run import listing
@@ -34,7 +36,8 @@ def restore_chats(telegram, database):
     }
 
 
-async def test_a_run_parked_at_each_kind_of_question_finishes(purser, provider, ada, tmp_path):
+async def test_a_run_parked_at_each_kind_of_question_finishes(purser, provider, ada, tmp_path, monkeypatch):
+    monkeypatch.setattr(outbox, "KEPT_SECONDS", math.inf)  # or the stored cards would be forgotten as the dump ages
     (data := tmp_path / "data").mkdir()
     with closing(sqlite3.connect(data / "purser.db")) as database:
         database.executescript(DUMP.read_text(encoding="utf-8"))
